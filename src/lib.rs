@@ -1,1 +1,3 @@
 //! The reference implementation.
+
+pub mod postgres;

@@ -1,0 +1,4 @@
+//! The Postgres store and notifier.
+
+#[doc(hidden)]
+pub mod statements;

@@ -1,0 +1,9 @@
+-- ARGV: token, lease and ttl in milliseconds. Answers 1 if the token held the key, else 0.
+local key = KEYS[1]
+if redis.call('HGET', key, 'token') ~= ARGV[1] or redis.call('PTTL', key) == 0 then
+  return 0
+end
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+redis.call('HSET', key, 'lease', string.format('%.0f', now + ARGV[2]))
+return redis.call('PEXPIRE', key, ARGV[3])
