@@ -1,0 +1,107 @@
+//! Everything that the harness saw in one run. The judge needs nothing else.
+
+mod event;
+mod file;
+mod message;
+mod recorder;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+pub use event::{About, CallId, Event, Fate, FaultId, RequestId, RunId, What};
+pub use file::FORMAT;
+pub use message::{Octets, Record, Request, Response};
+pub use recorder::Recorder;
+use serde::{Deserialize, Serialize};
+
+use crate::profile::{Behaviour, Layout};
+use crate::terms::{Pair, Rule, ServerId, duration, named};
+
+/// One run: what was set up, and what happened.
+#[derive(Clone, Debug, PartialEq)]
+pub struct History {
+    /// What was set up.
+    pub setup: Setup,
+    /// What happened, in order.
+    pub events: Vec<Event>,
+}
+
+named! {
+    /// Where a run took place.
+    pub enum WorldKind {
+        /// In turmoil, on simulated time.
+        Simulated = "simulated",
+        /// With real processes and databases.
+        Live = "live",
+    }
+}
+
+/// The circumstances of a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Setup {
+    /// The scenario's name.
+    pub scenario: String,
+    /// What the scenario shows, in a sentence.
+    pub about: String,
+    /// Whether the scenario was drawn from a seed, so that its faults need not bite.
+    pub generated: bool,
+    /// Where it ran.
+    pub world: WorldKind,
+    /// The store and the notifier.
+    #[serde(flatten)]
+    pub pair: Pair,
+    /// What every server was configured with.
+    pub settings: Settings,
+    /// How exact the times in this history are.
+    pub precision: Precision,
+    /// Server 1, server 2, and so on. All were serving when the run began.
+    pub servers: Vec<Server>,
+}
+
+impl Setup {
+    /// The server with this id. The harness's own records follow the first server's choices.
+    pub fn server(&self, id: ServerId) -> &Server {
+        &self.servers[usize::from(id.saturating_sub(1))]
+    }
+}
+
+/// The durations that a subject is given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Settings {
+    /// How long a claim holds a key.
+    #[serde(with = "duration")]
+    pub lease: Duration,
+    /// How long a duplicate waits.
+    #[serde(with = "duration")]
+    pub wait: Duration,
+    /// How long a key lives.
+    #[serde(with = "duration")]
+    pub ttl: Duration,
+}
+
+/// The bounds that timing rules count with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Precision {
+    /// The longest that one undisturbed message takes to or from a server, handling included.
+    /// Clients, the handler and the fault layer all sit with the harness, one hop from each server.
+    #[serde(with = "duration")]
+    pub hop: Duration,
+    /// How far a server's timer or the store's clock can be off from the history's clock.
+    #[serde(with = "duration")]
+    pub clock: Duration,
+}
+
+/// One server of the fleet.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Server {
+    /// The name in its profile.
+    pub subject: String,
+    /// Whether it is the reference, which is held to its exact poll schedule.
+    pub is_reference: bool,
+    /// Whose format its records have.
+    pub layout: Layout,
+    /// Its lawful choices in this run.
+    pub behaviour: Behaviour,
+    /// The rules that it is known to break, each with the reason.
+    pub known: BTreeMap<Rule, String>,
+}

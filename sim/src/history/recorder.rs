@@ -1,0 +1,65 @@
+//! Collects a run's events on one clock.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use super::{Event, What};
+
+/// A shared handle to the events so far. It belongs to the harness's own runtime: in turmoil,
+/// every other host has another clock.
+#[derive(Clone, Debug)]
+pub struct Recorder(Rc<Tape>);
+
+#[derive(Debug)]
+struct Tape {
+    began: Instant,
+    events: RefCell<Vec<Event>>,
+    grew: Notify,
+}
+
+impl Recorder {
+    /// Starts the clock.
+    pub fn start() -> Self {
+        Self(Rc::new(Tape { began: Instant::now(), events: RefCell::default(), grew: Notify::new() }))
+    }
+
+    /// The time since the start, in the whole microseconds that a saved history keeps.
+    pub fn now(&self) -> Duration {
+        let elapsed = self.0.began.elapsed();
+        Duration::new(elapsed.as_secs(), elapsed.subsec_micros() * 1_000)
+    }
+
+    /// Notes that `what` happens now.
+    pub fn record(&self, what: What) {
+        self.0.events.borrow_mut().push(Event { at: self.now(), what });
+        self.0.grew.notify_waiters();
+    }
+
+    /// Shows `visit` every event in turn, past and future, until it gives an answer.
+    pub async fn find<T>(&self, mut visit: impl FnMut(&Event) -> Option<T>) -> T {
+        let mut seen = 0;
+        loop {
+            let grew = self.0.grew.notified();
+            if let Some(found) = self.read(|events| events[seen..].iter().find_map(&mut visit)) {
+                return found;
+            }
+            seen = self.read(<[Event]>::len);
+            grew.await;
+        }
+    }
+
+    /// Looks at the events so far.
+    pub fn read<T>(&self, look: impl FnOnce(&[Event]) -> T) -> T {
+        look(&self.0.events.borrow())
+    }
+
+    /// Ends the history and takes its events.
+    pub fn finish(&self) -> Vec<Event> {
+        self.record(What::End);
+        self.0.events.take()
+    }
+}

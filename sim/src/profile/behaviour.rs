@@ -1,0 +1,207 @@
+//! The lawful choices that a library made. The defaults are the protocol's.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::statuses::Statuses;
+use crate::terms::{duration, named};
+
+named! {
+    /// What a duplicate of a running request does.
+    pub enum InFlight {
+        /// It waits for the outcome.
+        Wait = "wait",
+        /// It is refused at once.
+        Reject = "reject",
+    }
+}
+
+named! {
+    /// Which response bodies are stored faithfully.
+    pub enum Bodies {
+        /// Any bytes.
+        Bytes = "bytes",
+        /// JSON, which is then compared as JSON.
+        Json = "json",
+    }
+}
+
+named! {
+    /// What becomes of the key when the handler throws.
+    pub enum OnThrow {
+        /// It is left to its lease.
+        Hold = "hold",
+        /// It is freed.
+        Release = "release",
+    }
+}
+
+named! {
+    /// What the request's path is part of.
+    pub enum PathRole {
+        /// The fingerprint: the same key on another path is a mismatch.
+        Fingerprint = "fingerprint",
+        /// The identity: the same key on another path is another key.
+        Identity = "identity",
+        /// Nothing.
+        Ignored = "ignored",
+    }
+}
+
+named! {
+    /// How the `Idempotency-Key` header is read.
+    pub enum KeySyntax {
+        /// Quoted or bare, as the protocol says.
+        Spec = "spec",
+        /// As it comes. The harness then sends only plain, short keys.
+        Opaque = "opaque",
+    }
+}
+
+named! {
+    /// When a key's lifetime starts.
+    pub enum TtlFrom {
+        /// When it is claimed.
+        Claim = "claim",
+        /// Again when its response is stored.
+        Completion = "completion",
+    }
+}
+
+named! {
+    /// What frees the key of a holder that died.
+    pub enum FreedBy {
+        /// The end of its lease.
+        Lease = "lease",
+        /// The end of the key's lifetime.
+        Ttl = "ttl",
+        /// Nothing.
+        Never = "never",
+    }
+}
+
+/// Which of the handler's headers a replay carries.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected \"all\" or a list of header names")]
+pub enum ReplayedHeaders {
+    /// Every one.
+    All(All),
+    /// Those with these names.
+    Only(Vec<String>),
+}
+
+named! {
+    /// The word `"all"`.
+    pub enum All {
+        /// Every one.
+        All = "all",
+    }
+}
+
+/// The `[behaviour]` table of a profile.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Behaviour {
+    /// What a duplicate of a running request does.
+    pub in_flight: InFlight,
+    /// The status for a key that is still running.
+    pub conflict_status: u16,
+    /// The status for a key that was used for another request.
+    pub mismatch_status: u16,
+    /// Whether a mismatch may wait for the running request first.
+    pub mismatch_waits: bool,
+    /// The header that marks a replay; empty for none.
+    pub replay_header: String,
+    /// Which of the handler's headers a replay carries.
+    pub replayed_headers: ReplayedHeaders,
+    /// Which response bodies are stored faithfully.
+    pub bodies: Bodies,
+    /// The statuses that free the key. Only 429, if neither this nor `keeps` is given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub releases: Option<Statuses>,
+    /// Instead of `releases`: the statuses that are stored. Every other one frees the key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keeps: Option<Statuses>,
+    /// What becomes of the key when the handler throws.
+    pub on_throw: OnThrow,
+    /// Whether each caller has keys of its own.
+    pub scoped: bool,
+    /// What the request's path is part of.
+    pub path: PathRole,
+    /// How the `Idempotency-Key` header is read.
+    pub key_syntax: KeySyntax,
+    /// When a key's lifetime starts.
+    pub ttl_from: TtlFrom,
+    /// What frees the key of a holder that died.
+    pub freed_by: FreedBy,
+    /// Whether the lease and the key's lifetime are renewed while the handler runs.
+    pub renews: bool,
+    /// Whether a waiter runs when the holder releases or dies. If not, it gets a conflict.
+    pub waiter_takes_over: bool,
+    /// The precision with which leases and lifetimes are kept.
+    #[serde(with = "duration")]
+    #[schemars(with = "String")]
+    pub clock_grain: Duration,
+    /// How long a hung store call can hold a request, or `"never"`.
+    #[serde(with = "duration::or_never")]
+    #[schemars(with = "String")]
+    pub store_deadline: Option<Duration>,
+    /// The longest gap between a waiter's tries.
+    #[serde(with = "duration")]
+    #[schemars(with = "String")]
+    pub max_poll: Duration,
+    /// How soon a failed or half-open listener is back, or `"never"`.
+    #[serde(with = "duration::or_never")]
+    #[schemars(with = "String")]
+    pub relisten_within: Option<Duration>,
+}
+
+impl Default for Behaviour {
+    fn default() -> Self {
+        Self {
+            in_flight: InFlight::Wait,
+            conflict_status: 409,
+            mismatch_status: 422,
+            mismatch_waits: false,
+            replay_header: "Idempotent-Replayed".to_owned(),
+            replayed_headers: ReplayedHeaders::All(All::All),
+            bodies: Bodies::Bytes,
+            releases: None,
+            keeps: None,
+            on_throw: OnThrow::Hold,
+            scoped: true,
+            path: PathRole::Fingerprint,
+            key_syntax: KeySyntax::Spec,
+            ttl_from: TtlFrom::Claim,
+            freed_by: FreedBy::Lease,
+            renews: false,
+            waiter_takes_over: true,
+            clock_grain: Duration::from_millis(1),
+            store_deadline: Some(Duration::from_secs(5)),
+            max_poll: Duration::from_secs(1),
+            relisten_within: Some(Duration::from_secs(10)),
+        }
+    }
+}
+
+impl Behaviour {
+    /// Whether a response with `status` frees the key instead of being stored.
+    pub fn frees(&self, status: u16) -> bool {
+        match (&self.keeps, &self.releases) {
+            (Some(keeps), _) => !keeps.contains(status),
+            (None, Some(releases)) => releases.contains(status),
+            (None, None) => status == 429,
+        }
+    }
+
+    /// Whether a replay carries the handler's header `name`.
+    pub fn replays_header(&self, name: &str) -> bool {
+        match &self.replayed_headers {
+            ReplayedHeaders::All(_) => true,
+            ReplayedHeaders::Only(names) => names.iter().any(|kept| kept.eq_ignore_ascii_case(name)),
+        }
+    }
+}

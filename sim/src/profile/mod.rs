@@ -1,0 +1,157 @@
+//! A subject's profile: how to start its server, and which lawful choices its library made.
+
+mod behaviour;
+mod statuses;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub use behaviour::{
+    All, Behaviour, Bodies, FreedBy, InFlight, KeySyntax, OnThrow, PathRole, ReplayedHeaders, TtlFrom,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+pub use statuses::Statuses;
+
+use crate::source::{FileError, Source};
+use crate::terms::{Database, Notifier, Pair, Rule, named};
+
+/// No gap, deadline or grain in a profile may be longer: scenarios have to outwait them.
+const MAX_DURATION: Duration = Duration::from_secs(600);
+
+named! {
+    /// Whose format the stored records have.
+    pub enum Layout {
+        /// The protocol's. The harness creates the table, and fleets can mix.
+        Spec = "spec",
+        /// The subject's own. It creates what it needs.
+        Own = "own",
+    }
+}
+
+/// The contents of `idemlab.toml`.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Profile {
+    /// What reports call the subject. The name of the profile's folder if left out.
+    #[serde(default)]
+    pub name: String,
+    /// The program that starts one server, and its arguments.
+    pub command: Vec<String>,
+    /// The stores that it supports.
+    #[serde(default = "every_store")]
+    pub stores: Vec<Database>,
+    /// The notifiers that it supports.
+    #[serde(default = "every_notifier")]
+    pub notifiers: Vec<Notifier>,
+    /// Whether only `postgres+postgres` and `valkey+valkey` exist.
+    #[serde(default)]
+    pub notifier_follows_store: bool,
+    /// Whose format the stored records have.
+    #[serde(default = "spec_layout")]
+    pub layout: Layout,
+    /// The lawful choices that the library made.
+    #[serde(default)]
+    pub behaviour: Behaviour,
+    /// Rules that it is known to break, each with the reason.
+    #[serde(default)]
+    pub known: BTreeMap<Rule, String>,
+    /// The server's working directory, where relative paths start.
+    #[serde(skip)]
+    pub folder: PathBuf,
+    /// Whether this is the reference, with its exact schedule, its controls and its reports.
+    #[serde(skip)]
+    pub is_reference: bool,
+}
+
+fn every_store() -> Vec<Database> {
+    Database::ALL.to_vec()
+}
+
+fn every_notifier() -> Vec<Notifier> {
+    Notifier::ALL.to_vec()
+}
+
+fn spec_layout() -> Layout {
+    Layout::Spec
+}
+
+impl Profile {
+    /// A subject that follows the protocol's defaults, and is started by `command`.
+    pub fn new(name: &str, command: Vec<String>) -> Self {
+        Self {
+            name: name.to_owned(),
+            command,
+            stores: every_store(),
+            notifiers: every_notifier(),
+            notifier_follows_store: false,
+            layout: Layout::Spec,
+            behaviour: Behaviour::default(),
+            known: BTreeMap::new(),
+            folder: PathBuf::from("."),
+            is_reference: false,
+        }
+    }
+
+    /// The reference. A live one is started by `command`; a simulated one needs none.
+    pub fn reference(command: Vec<String>) -> Self {
+        Self { is_reference: true, ..Self::new("reference", command) }
+    }
+
+    /// Reads and checks a profile.
+    pub fn load(path: &Path) -> Result<Self, FileError> {
+        let source = Source::read(path)?;
+        let mut profile: Self = source.parse()?;
+        profile.check().map_err(|(key, problem)| source.error_at_key(key, problem))?;
+        let file = std::path::absolute(path).map_err(|error| source.error(error))?;
+        profile.folder = file.parent().unwrap_or(&file).to_owned();
+        if profile.name.is_empty() {
+            let folder = profile.folder.file_name().unwrap_or("subject".as_ref());
+            profile.name = folder.to_string_lossy().into_owned();
+        }
+        Ok(profile)
+    }
+
+    /// Whether the subject can run on `pair`.
+    pub fn supports(&self, pair: Pair) -> bool {
+        self.stores.contains(&pair.store)
+            && self.notifiers.contains(&pair.notifier)
+            && (!self.notifier_follows_store || pair.notifier.database() == Some(pair.store))
+    }
+
+    /// Finds a value that parses but cannot be meant, and names its key.
+    fn check(&self) -> Result<(), (&'static str, String)> {
+        let behaviour = &self.behaviour;
+        let refuse = |key: &'static str, problem: &str| Err((key, format!("`{key}` {problem}")));
+        if self.command.first().is_none_or(String::is_empty) {
+            return refuse("command", "must name a program, as in [\"node\", \"server.mjs\"]");
+        }
+        if !Pair::all().any(|pair| self.supports(pair)) {
+            let key = if self.stores.is_empty() { "stores" } else { "notifiers" };
+            return refuse(key, "leaves no pair of store and notifier to run on");
+        }
+        if behaviour.keeps.is_some() && behaviour.releases.is_some() {
+            return refuse("keeps", "and `releases` say the same thing in two ways; give only one");
+        }
+        let statuses = [
+            ("conflict_status", behaviour.conflict_status),
+            ("mismatch_status", behaviour.mismatch_status),
+        ];
+        if let Some((key, _)) = statuses.iter().find(|(_, status)| !(200..600).contains(status)) {
+            return refuse(key, "must be a status from 200 to 599");
+        }
+        let durations = [
+            ("clock_grain", Some(behaviour.clock_grain)),
+            ("store_deadline", behaviour.store_deadline),
+            ("max_poll", Some(behaviour.max_poll)),
+            ("relisten_within", behaviour.relisten_within),
+        ];
+        let is_odd = |duration: Duration| duration.is_zero() || duration > MAX_DURATION;
+        match durations.iter().find(|(_, duration)| duration.is_some_and(is_odd)) {
+            Some((key, _)) => refuse(key, "must be above zero, and 10 minutes at most"),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! Every fault that can be injected, and how one is aimed.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Database, Pair, ServerId, duration, named};
+
+named! {
+    /// What goes wrong.
+    pub enum FaultKind {
+        /// Notifications about the scenario's keys are lost. Others, such as probes, get through.
+        DropNotifications = "drop-notifications",
+        /// Notifications arrive late, by `by`.
+        DelayNotifications = "delay-notifications",
+        /// Each notification arrives twice.
+        DuplicateNotifications = "duplicate-notifications",
+        /// A notification is held until the next one has passed it, or for `by` at most.
+        ReorderNotifications = "reorder-notifications",
+        /// A notification for `key` arrives though nothing has ended.
+        ForgeEarly = "forge-early",
+        /// A well-formed notification arrives for a key that nobody uses.
+        ForgeForeign = "forge-foreign",
+        /// Notifications arrive whose payloads are empty, long, or not an identity.
+        ForgeGarbage = "forge-garbage",
+        /// Bursts of notifications keep arriving, for the key of `key_of` and for keys that nobody uses.
+        FloodNotifications = "flood-notifications",
+        /// The reply to a listener's heartbeat is held until a notification has passed it, or for
+        /// `by` at most. Nothing is lost, so wakes must stay prompt.
+        RaceHeartbeat = "race-heartbeat",
+        /// The listening connection is closed.
+        CloseListener = "close-listener",
+        /// The listening connection is reset.
+        ResetListener = "reset-listener",
+        /// The listening connection is ended as the database would end it, with its last words.
+        TerminateListener = "terminate-listener",
+        /// The listening connection ends halfway through a notification.
+        CutListenerMidFrame = "cut-listener-mid-frame",
+        /// The listening connection stays open and carries nothing, for good. New ones work.
+        HalfOpenListener = "half-open-listener",
+        /// The listening connection is closed, and `LISTEN` and `SUBSCRIBE` get an error.
+        RefuseSubscribe = "refuse-subscribe",
+        /// Subscribing and heartbeats work, but no notification of any kind arrives.
+        DeafenListener = "deafen-listener",
+        /// Every listening connection is closed `by` after it subscribed.
+        FlapListener = "flap-listener",
+        /// Announcements get an error.
+        FailPublish = "fail-publish",
+        /// Announcements are held, with no reply.
+        HangPublish = "hang-publish",
+        /// Store calls take longer, by `by`.
+        SlowStore = "slow-store",
+        /// A store call is discarded, and its connection closed.
+        CutBeforeWrite = "cut-before-write",
+        /// A store call takes effect, and its connection is closed in place of the reply.
+        CutAfterWrite = "cut-after-write",
+        /// Store calls are held, and reach the database when the fault ends.
+        HoldCalls = "hold-calls",
+        /// Store calls take effect, and their replies are held until the fault ends.
+        HoldReplies = "hold-replies",
+        /// Store calls that could write get a read-only error.
+        RefuseWrites = "refuse-writes",
+        /// Store calls that could write fail with SQLSTATE 40001. Postgres only.
+        SerializationFailure = "serialization-failure",
+        /// `EVALSHA` gets `NOSCRIPT` until the script is sent again. Valkey only.
+        ForgetScripts = "forget-scripts",
+        /// The database is shut down, and starts with its data when the fault ends.
+        StopDatabase = "stop-database",
+        /// The database is shut down and started at once, with its data.
+        RestartDatabase = "restart-database",
+        /// The database is shut down and started at once, empty. Valkey only.
+        WipeDatabase = "wipe-database",
+        /// The server is killed, and starts again when the fault ends.
+        KillServer = "kill-server",
+        /// The server is killed and started at once.
+        RestartServer = "restart-server",
+        /// The server is frozen, and goes on when the fault ends.
+        PauseServer = "pause-server",
+        /// The server closes its notifier, and makes a new one when the fault ends. Reference only.
+        CloseNotifier = "close-notifier",
+        /// The server puts a new notifier in place, then closes the old one. Reference only.
+        ReplaceNotifier = "replace-notifier",
+    }
+}
+
+named! {
+    /// Where a fault acts.
+    pub enum Site {
+        /// On notifications, on their way to a listener.
+        Notifications = "notifications",
+        /// On a listening connection.
+        Listener = "listener",
+        /// On announcements, on their way to the database.
+        Publisher = "publisher",
+        /// On store calls and their replies.
+        Store = "store",
+        /// On a whole database.
+        Database = "database",
+        /// On a server's process.
+        Server = "server",
+    }
+}
+
+impl FaultKind {
+    /// Where it acts. The first four sites are the fault layer's, the others the world's.
+    pub fn site(self) -> Site {
+        match self {
+            kind if kind <= Self::RaceHeartbeat => Site::Notifications,
+            kind if kind <= Self::FlapListener => Site::Listener,
+            kind if kind <= Self::HangPublish => Site::Publisher,
+            kind if kind <= Self::ForgetScripts => Site::Store,
+            kind if kind <= Self::WipeDatabase => Site::Database,
+            _ => Site::Server,
+        }
+    }
+
+    /// Whether it touches only the notifier, and so may only make waiting slower.
+    pub fn is_notifier_fault(self) -> bool {
+        self.site() <= Site::Publisher || self.is_reference_only()
+    }
+
+    /// Whether it needs the reference's own controls.
+    pub fn is_reference_only(self) -> bool {
+        matches!(self, Self::CloseNotifier | Self::ReplaceNotifier)
+    }
+
+    /// Whether it happens once and is then over, with nothing to heal.
+    pub fn is_momentary(self) -> bool {
+        use FaultKind::*;
+        matches!(
+            self,
+            ForgeEarly
+                | ForgeForeign
+                | ForgeGarbage
+                | CloseListener
+                | ResetListener
+                | TerminateListener
+                | CutListenerMidFrame
+                | HalfOpenListener
+                | ForgetScripts
+                | RestartDatabase
+                | WipeDatabase
+                | RestartServer
+                | ReplaceNotifier
+        )
+    }
+
+    /// Whether `pair` has the part that it acts on.
+    pub fn applies_to(self, pair: Pair) -> bool {
+        match self {
+            Self::SerializationFailure => pair.store == Database::Postgres,
+            Self::ForgetScripts | Self::WipeDatabase => pair.store == Database::Valkey,
+            _ => !self.is_notifier_fault() || pair.notifier.database().is_some(),
+        }
+    }
+}
+
+/// A fault, its target and its trigger.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Fault {
+    /// What goes wrong.
+    #[serde(rename = "fault")]
+    pub kind: FaultKind,
+    /// The server whose links or process it acts on. All of them if left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on: Option<ServerId>,
+    /// The database that is stopped or restarted. The store if left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub database: Option<Database>,
+    /// The request whose key a forged notification names.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key_of: Option<String>,
+    /// Leaves the messages that it acts on alone until this one, counted from 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nth: Option<u32>,
+    /// Begins just before this wire message of any kind, counted from 1 at this step.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub at_message: Option<u32>,
+    /// Acts on this many messages, and no more. What it holds stays held until it ends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub times: Option<u32>,
+    /// The delay, for the faults that have one. 300 ms if left out.
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "duration::optional")]
+    #[schemars(with = "Option<String>")]
+    pub by: Option<Duration>,
+    /// Ends this long after it began. If left out, at a `heal` step or the scenario's end.
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "duration::optional")]
+    #[schemars(with = "Option<String>")]
+    pub lasts: Option<Duration>,
+}
+
+impl Fault {
+    /// A fault on every server, from now until it is healed.
+    pub fn new(kind: FaultKind) -> Self {
+        Self {
+            kind,
+            on: None,
+            database: None,
+            key_of: None,
+            nth: None,
+            at_message: None,
+            times: None,
+            by: None,
+            lasts: None,
+        }
+    }
+
+    /// Whether it acts on `server`.
+    pub fn targets(&self, server: ServerId) -> bool {
+        self.on.is_none_or(|target| target == server)
+    }
+
+    /// The delay, for the faults that have one.
+    pub fn delay(&self) -> Duration {
+        self.by.unwrap_or(Duration::from_millis(300))
+    }
+}

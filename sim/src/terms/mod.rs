@@ -1,0 +1,72 @@
+//! The names that scenarios, profiles, histories and reports share.
+
+pub mod duration;
+mod fault;
+mod pair;
+mod rule;
+
+pub use fault::{Fault, FaultKind, Site};
+pub use pair::{Database, Notifier, Pair};
+pub use rule::Rule;
+
+/// A server of the fleet, counted from 1.
+pub type ServerId = u8;
+
+/// Stands for the harness where it writes a record itself, as a flawless server would.
+pub const HARNESS: ServerId = 0;
+
+/// Declares an enum whose variants have one name in files, flags and reports, and whose doc
+/// comments are what `idemlab list` prints.
+macro_rules! named {
+    (
+        $(#[$meta:meta])*
+        pub enum $type:ident { $($(#[doc = $doc:literal])+ $variant:ident = $name:literal,)+ }
+    ) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        pub enum $type { $($(#[doc = $doc])+ #[serde(rename = $name)] $variant,)+ }
+
+        impl $type {
+            /// Every value, in the order of declaration.
+            pub const ALL: &'static [Self] = &[$(Self::$variant),+];
+
+            /// The name in files, flags and reports.
+            pub const fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name),+ }
+            }
+
+            /// What it means, in a sentence or two.
+            pub fn about(self) -> &'static str {
+                match self { $(Self::$variant => concat!($($doc),+).trim_start()),+ }
+            }
+        }
+
+        impl std::fmt::Display for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.name())
+            }
+        }
+
+        impl std::str::FromStr for $type {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                let names = Self::ALL.iter().map(|value| value.name());
+                let found = Self::ALL.iter().find(|value| value.name() == text);
+                found.copied().ok_or_else(|| $crate::terms::unknown("name", text, names))
+            }
+        }
+    };
+}
+pub(crate) use named;
+
+/// Says that `text` is not a known `what`, and offers the nearest of `names`.
+pub fn unknown<'a>(what: &str, text: &str, names: impl IntoIterator<Item = &'a str>) -> String {
+    let shown: String = text.chars().take(80).collect();
+    let likeness = |name: &&str| strsim::jaro_winkler(&shown, name);
+    match names.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(nearest) => format!("unknown {what} `{shown}`; did you mean `{nearest}`?"),
+        None => format!("unknown {what} `{shown}`"),
+    }
+}
