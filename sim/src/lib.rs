@@ -1,2 +1,7 @@
 //! The harness.
 pub mod wire;
+pub mod history;
+pub mod judge;
+pub mod profile;
+pub mod source;
+pub mod terms;
