@@ -1,4 +1,5 @@
 //! The harness.
+pub mod live;
 pub mod wire;
 pub mod history;
 pub mod judge;

@@ -1,0 +1,3 @@
+//! The live world: real databases and real processes.
+
+pub mod databases;
