@@ -4,5 +4,6 @@ pub mod wire;
 pub mod history;
 pub mod judge;
 pub mod profile;
+pub mod simulated;
 pub mod source;
 pub mod terms;

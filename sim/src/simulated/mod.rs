@@ -1,0 +1,5 @@
+//! The simulated world.
+
+pub mod postgres;
+mod switchboard;
+pub mod valkey;

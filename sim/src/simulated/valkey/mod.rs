@@ -1,0 +1,83 @@
+//! A Valkey that speaks RESP2 and RESP3 and runs real Lua 5.1.
+//!
+//! It has strings, hashes, expiry, scripts and publish/subscribe, in one database and with no
+//! password. It has no transactions, patterns, eviction or replication, and answers what it lacks
+//! as an unknown command. Differential tests hold it to a real server.
+
+mod commands;
+mod keyspace;
+mod scripts;
+mod session;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use bytes::Bytes;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use self::commands::Data;
+use self::scripts::Scripts;
+use self::session::ValkeySession;
+use crate::wire::resp::Value;
+
+/// A simulated Valkey server. Clones share it.
+///
+/// Its clock is that of the one runtime on which all its connections must be served.
+#[derive(Clone, Debug, Default)]
+pub struct Server {
+    data: Rc<Data>,
+    scripts: Rc<RefCell<Scripts>>,
+}
+
+impl Server {
+    /// A running server with no keys.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Serves one connection to its end. A stopped server drops it at once.
+    pub async fn serve(&self, stream: impl AsyncRead + AsyncWrite + Unpin) {
+        if let Some(line) = self.data.switchboard.connect() {
+            line.serve(ValkeySession::new(&line, self), stream).await;
+        }
+    }
+
+    /// Closes every connection without a word, and forgets the scripts.
+    pub fn stop(&self) {
+        self.data.switchboard.stop();
+        self.scripts.borrow_mut().flush();
+    }
+
+    /// Takes connections again. Keys are as they were, and went on ageing meanwhile.
+    pub fn start(&self) {
+        self.data.switchboard.start();
+    }
+
+    /// Forgets every key, whether running or stopped.
+    pub fn lose_data(&self) {
+        self.data.keyspace.borrow_mut().clear();
+    }
+
+    /// How many connections are open.
+    pub fn connections(&self) -> usize {
+        self.data.switchboard.connections()
+    }
+}
+
+/// A command's reply. `Err` holds an error reply, so that `?` can give it.
+type Reply<T = Value> = Result<T, Value>;
+
+fn integer(argument: &[u8]) -> Reply<i64> {
+    let is_canonical = !matches!(argument, [b'+', ..] | [b'0', _, ..] | [b'-', b'0', ..]);
+    let number = str::from_utf8(argument).ok().and_then(|text| text.parse().ok());
+    let number = number.filter(|_| is_canonical);
+    number.ok_or_else(|| Value::error("ERR value is not an integer or out of range"))
+}
+
+fn status(text: &'static str) -> Value {
+    Value::Simple(Bytes::from_static(text.as_bytes()))
+}
+
+fn syntax_error() -> Value {
+    Value::error("ERR syntax error")
+}
