@@ -5,5 +5,6 @@ pub mod history;
 pub mod judge;
 pub mod profile;
 pub mod simulated;
+pub mod report;
 pub mod source;
 pub mod terms;

@@ -1,0 +1,149 @@
+//! What a reader must be told first: broken rules, and why runs decided nothing.
+
+use std::collections::BTreeMap;
+
+use super::Report;
+use super::results::Listed;
+use super::text::{counted, number, plain, span};
+use crate::judge::{Verdict, Violation};
+use crate::terms::Rule;
+
+/// A rule that was broken.
+pub(super) struct Finding<'a> {
+    pub rule: Rule,
+    /// Whether the profile lists it under `[known]`.
+    pub is_known: bool,
+    /// How many runs broke it, listed or not.
+    pub runs: u64,
+    /// The listed runs that broke it. The one that explains it best is first.
+    pub cases: Vec<Case<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Case<'a> {
+    pub listed: &'a Listed<'a>,
+    pub violation: &'a Violation,
+}
+
+impl Finding<'_> {
+    pub fn class(&self) -> &'static str {
+        match self.rule {
+            Rule::Expectation => "scenario",
+            rule if rule.is_correctness() => "correctness",
+            _ => "waiting",
+        }
+    }
+
+    /// The reason that the profile gives for a known failure.
+    pub fn excuse(&self) -> Option<String> {
+        self.cases.first()?.violation.known.as_deref().map(plain)
+    }
+
+    /// The best case of each scenario.
+    pub fn scenarios(&self) -> Vec<Case<'_>> {
+        let mut best: Vec<Case> = Vec::new();
+        for case in &self.cases {
+            let name = &case.listed.entry.scenario;
+            if best.iter().all(|other| other.listed.entry.scenario != *name) {
+                best.push(*case);
+            }
+        }
+        best
+    }
+}
+
+/// Runs with one verdict for one reason.
+pub(super) struct Reason<'a> {
+    pub reason: String,
+    pub runs: Vec<&'a Listed<'a>>,
+}
+
+impl Reason<'_> {
+    pub fn scenarios(&self) -> Vec<String> {
+        let mut names = Vec::from_iter(self.runs.iter().map(|run| plain(&run.entry.scenario)));
+        names.dedup();
+        names
+    }
+}
+
+/// The listed runs with `verdict`, by reason, the commonest first.
+pub(super) fn reasons<'a>(listed: &'a [Listed<'a>], verdict: Verdict) -> Vec<Reason<'a>> {
+    let mut groups: BTreeMap<String, Vec<_>> = BTreeMap::new();
+    for run in listed.iter().filter(|run| run.entry.verdict == verdict) {
+        let reason = run.entry.reason.as_deref().unwrap_or("no reason was given");
+        groups.entry(plain(reason)).or_default().push(run);
+    }
+    let mut reasons =
+        Vec::from_iter(groups.into_iter().map(|(reason, runs)| Reason { reason, runs }));
+    reasons.sort_by_key(|reason| std::cmp::Reverse(reason.runs.len()));
+    reasons
+}
+
+impl Report {
+    /// Failures and then known failures, each with correctness first.
+    pub(super) fn findings<'a>(&self, listed: &'a [Listed<'a>]) -> Vec<Finding<'a>> {
+        let total = self.tallies.total();
+        let broken = total.broken.into_iter().map(|count| (count, false));
+        let known = total.known.into_iter().map(|count| (count, true));
+        let finding = |((rule, runs), is_known)| Finding {
+            rule,
+            is_known,
+            runs,
+            cases: cases(listed, rule, is_known),
+        };
+        broken.chain(known).map(finding).collect()
+    }
+
+    /// The verdict, in a sentence.
+    pub(super) fn headline(&self) -> String {
+        let total = self.tallies.total();
+        let runs = counted(total.runs, "run");
+        let failed = total.verdicts.get(&Verdict::Fail).copied().unwrap_or(0);
+        match self.verdict() {
+            Verdict::NotApplicable => "No scenario applied, so nothing was tested.".to_owned(),
+            Verdict::Pass => format!("Every rule held in {runs}."),
+            Verdict::Known => format!("Only rules listed as known were broken in {runs}."),
+            Verdict::Inconclusive => {
+                format!("Nothing failed in {runs}, but not everything was shown.")
+            }
+            Verdict::Fail if total.broken.is_empty() => {
+                "A check on the whole run failed.".to_owned()
+            }
+            Verdict::Fail => {
+                let rules = counted(total.broken.len() as u64, "rule");
+                format!("{rules} broken, in {} of {runs}.", number(failed))
+            }
+        }
+    }
+
+    /// `3 fail, 120 pass`, the worst first.
+    pub(super) fn verdict_counts(&self) -> String {
+        let verdicts = self.tallies.total().verdicts.into_iter().rev();
+        Vec::from_iter(verdicts.map(|(verdict, n)| format!("{} {verdict}", number(n)))).join(", ")
+    }
+
+    /// How much was done, as values and what they are.
+    pub(super) fn totals(&self) -> Vec<(String, &'static str)> {
+        let total = self.tallies.total();
+        let mut totals = vec![
+            (number(total.runs), if total.runs == 1 { "run" } else { "runs" }),
+            (number(total.requests), if total.requests == 1 { "request" } else { "requests" }),
+        ];
+        totals.extend(self.tallies.simulated.map(|simulated| (span(simulated.time), "simulated")));
+        totals
+    }
+}
+
+fn cases<'a>(listed: &'a [Listed<'a>], rule: Rule, is_known: bool) -> Vec<Case<'a>> {
+    let case = |listed: &'a Listed| {
+        let mut violations = listed.entry.violations.iter();
+        let violation = violations.find(|it| it.rule == rule && it.known.is_some() == is_known)?;
+        Some(Case { listed, violation })
+    };
+    let mut cases = Vec::from_iter(listed.iter().filter_map(case));
+    cases.sort_by_key(|Case { listed: Listed { entry, .. }, violation }| {
+        let is_side_effect = entry.chief() != Some(violation);
+        (entry.evidence.is_none(), is_side_effect, entry.generated, entry.shrunk.is_none())
+    });
+    cases
+}

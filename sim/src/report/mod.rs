@@ -1,0 +1,178 @@
+//! Gathers judged runs, and tells of them: in the terminal, and as JSON, JUnit, HTML, Markdown and SVG.
+//!
+//! It sees only histories and judgements. A report is the same whatever the order in which runs
+//! were added or reports merged, and its size has a bound however many runs it has seen.
+
+mod findings;
+mod folder;
+mod histogram;
+mod json;
+mod junit;
+mod results;
+mod story;
+mod tables;
+mod tally;
+mod terminal;
+mod text;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+pub use folder::check_folder;
+use results::{Entry, Results};
+use serde::{Deserialize, Serialize};
+use tally::{Remarks, Tallies, add_counts};
+
+use crate::history::History;
+use crate::judge::{Judgement, Situation, Verdict};
+use crate::terms::{Pair, Rule, ServerId};
+
+/// The version of `report.json` and of the state that [`Report::load`] reads.
+const FORMAT: u32 = 1;
+
+/// One judged run.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Run {
+    /// What happened.
+    pub history: History,
+    /// What the judge made of it.
+    pub judgement: Judgement,
+    /// The command that runs it again.
+    pub rerun: String,
+    /// The TOML text of a minimal scenario that breaks the same rule.
+    pub shrunk: Option<String>,
+    /// The end of each live server's output.
+    pub logs: Vec<(ServerId, String)>,
+}
+
+impl Run {
+    /// A run that was not shrunk and has no logs.
+    pub fn new(history: History, judgement: Judgement, rerun: impl Into<String>) -> Self {
+        Self { history, judgement, rerun: rerun.into(), shrunk: None, logs: Vec::new() }
+    }
+}
+
+/// What one command found.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    commands: BTreeSet<String>,
+    subjects: Remarks,
+    tallies: Tallies,
+    results: Results,
+    counts: BTreeMap<String, u64>,
+    notes: Remarks,
+    doubts: Remarks,
+    failures: Remarks,
+    requires_coverage: bool,
+}
+
+impl Report {
+    /// An empty report of `idemlab COMMAND`.
+    pub fn new(command: &str) -> Self {
+        Self { commands: BTreeSet::from([command.to_owned()]), ..Self::default() }
+    }
+
+    /// Adds a run. A generated one that passed is only counted.
+    pub fn add(&mut self, run: Run) {
+        let hash = trace_hash(&run.history);
+        self.tallies.add(&run, hash);
+        for server in &run.history.setup.servers {
+            self.subjects.add(&server.subject);
+        }
+        if !(run.history.setup.generated && run.judgement.verdict == Verdict::Pass) {
+            self.results.add(Entry::of(run, hash));
+        }
+    }
+
+    /// Lists a scenario that was not run, because it does not apply.
+    pub fn skip(&mut self, scenario: &str, about: &str, pair: Pair, reason: String) {
+        self.tallies.skip(pair);
+        self.results.add(Entry::skipped(scenario, about, pair, &reason));
+    }
+
+    /// Adds a line of context, such as a database's version. Equal lines are shown once.
+    pub fn note(&mut self, note: String) {
+        self.notes.add(&note);
+    }
+
+    /// Adds `count` to the figure called `what`. Unlike a note, a figure adds up across shards.
+    pub fn count(&mut self, what: &str, count: u64) {
+        add_counts(&mut self.counts, [(what.to_owned(), count)]);
+    }
+
+    /// Adds a finding that makes the whole inconclusive.
+    pub fn doubt(&mut self, doubt: String) {
+        self.doubts.add(&doubt);
+    }
+
+    /// Adds a finding that fails the whole.
+    pub fn fail(&mut self, failure: String) {
+        self.failures.add(&failure);
+    }
+
+    /// Makes the whole inconclusive for as long as some [`Situation`] has not been reached.
+    pub fn require_coverage(&mut self) {
+        self.requires_coverage = true;
+    }
+
+    /// The rules under `[known]` that some run did break.
+    pub fn known_rules_broken(&self) -> BTreeSet<Rule> {
+        self.tallies.total().known.into_keys().collect()
+    }
+
+    /// The outcome of it all. With no run, it is not applicable.
+    pub fn verdict(&self) -> Verdict {
+        let of_runs = self.tallies.total().verdicts.into_keys();
+        let doubted = (!self.all_doubts().is_empty()).then_some(Verdict::Inconclusive);
+        let failed = (!self.failures.is_empty()).then_some(Verdict::Fail);
+        of_runs.chain(doubted).chain(failed).max().unwrap_or(Verdict::NotApplicable)
+    }
+
+    /// Takes in another worker's or shard's report.
+    pub fn merge(&mut self, other: Report) {
+        self.commands.extend(other.commands);
+        self.subjects.merge(other.subjects);
+        self.tallies.merge(other.tallies);
+        self.results.merge(other.results);
+        add_counts(&mut self.counts, other.counts);
+        self.notes.merge(other.notes);
+        self.doubts.merge(other.doubts);
+        self.failures.merge(other.failures);
+        self.requires_coverage |= other.requires_coverage;
+    }
+
+    fn command(&self) -> String {
+        Vec::from_iter(self.commands.iter().cloned()).join(" and ")
+    }
+
+    fn unreached(&self) -> Vec<Situation> {
+        let all = Situation::ALL.iter().copied();
+        all.filter(|situation| !self.tallies.situations.contains_key(situation)).collect()
+    }
+
+    /// The doubts that were added, and the one about coverage.
+    fn all_doubts(&self) -> Vec<String> {
+        let mut doubts = self.doubts.lines();
+        let unreached = self.unreached();
+        if self.requires_coverage && !unreached.is_empty() {
+            let names = Vec::from_iter(unreached.iter().map(|situation| situation.name()));
+            doubts.push(format!("The sweep never reached: {}.", names.join(", ")));
+        }
+        doubts
+    }
+
+    /// The notes and the figures.
+    fn context(&self) -> Vec<String> {
+        let counts = self.counts.iter().map(|(what, &n)| format!("{what}: {}", text::number(n)));
+        self.notes.lines().into_iter().chain(counts).collect()
+    }
+}
+
+/// A hash of a run's set-up and events. One build gives the same hash in every process.
+pub fn trace_hash(history: &History) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    serde_json::to_vec(&history.setup).expect("a set-up is plain data").hash(&mut hasher);
+    history.events.hash(&mut hasher);
+    hasher.finish()
+}

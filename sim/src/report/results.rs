@@ -1,0 +1,201 @@
+//! The runs that a report lists: every named one, and the generated ones that did not pass.
+//!
+//! Runs of one kind (named or generated, verdict, first rule broken) compete for a fixed number of
+//! places. The places go by a total order and not by arrival, so any merge keeps the same runs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Run, text};
+use crate::history::History;
+use crate::judge::{Verdict, Violation};
+use crate::terms::{Pair, Rule, ServerId};
+
+/// How many runs of one kind are listed, and how many of those keep their history.
+#[derive(Clone, Copy)]
+pub(super) struct Places {
+    pub listed: usize,
+    pub with_history: usize,
+}
+
+pub(super) const NAMED: Places = Places { listed: 10_000, with_history: 2_000 };
+pub(super) const GENERATED: Places = Places { listed: 50, with_history: 3 };
+const MAX_VIOLATIONS_OF_A_RULE: usize = 5;
+const MAX_LOG_CHARS: usize = 8_000;
+const MAX_SLUG_CHARS: usize = 80;
+
+/// One listed run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Entry {
+    pub scenario: String,
+    pub about: String,
+    pub pair: Pair,
+    pub generated: bool,
+    pub verdict: Verdict,
+    pub reason: Option<String>,
+    pub violations: Vec<Violation>,
+    pub rerun: Option<String>,
+    pub shrunk: Option<String>,
+    pub trace_hash: u64,
+    pub evidence: Option<Evidence>,
+}
+
+/// The bulky part of a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Evidence {
+    /// Saved as a file of its own, so `None` only while a report is being loaded.
+    #[serde(skip)]
+    pub history: Option<History>,
+    pub logs: Vec<(ServerId, String)>,
+}
+
+impl Entry {
+    pub fn of(run: Run, trace_hash: u64) -> Self {
+        let Run { history, judgement, rerun, shrunk, logs } = run;
+        let logs = logs.iter().map(|(server, log)| (*server, text::tail(log, MAX_LOG_CHARS)));
+        Self {
+            scenario: history.setup.scenario.clone(),
+            about: text::clip(&history.setup.about, text::MAX_SENTENCE),
+            pair: history.setup.pair,
+            generated: history.setup.generated,
+            verdict: judgement.verdict,
+            reason: judgement.reason.map(|reason| text::clip(&reason, text::MAX_SENTENCE)),
+            violations: first_of_each_rule(judgement.violations),
+            rerun: Some(rerun),
+            shrunk,
+            trace_hash,
+            evidence: Some(Evidence { history: Some(history), logs: logs.collect() }),
+        }
+    }
+
+    pub fn skipped(scenario: &str, about: &str, pair: Pair, reason: &str) -> Self {
+        Self {
+            scenario: scenario.to_owned(),
+            about: text::clip(about, text::MAX_SENTENCE),
+            pair,
+            generated: false,
+            verdict: Verdict::NotApplicable,
+            reason: Some(text::clip(reason, text::MAX_SENTENCE)),
+            violations: Vec::new(),
+            rerun: None,
+            shrunk: None,
+            trace_hash: 0,
+            evidence: None,
+        }
+    }
+
+    pub fn history(&self) -> Option<&History> {
+        self.evidence.as_ref()?.history.as_ref()
+    }
+
+    /// The violation that decides the verdict.
+    pub fn chief(&self) -> Option<&Violation> {
+        chief(&self.violations)
+    }
+
+    fn kind(&self) -> (bool, Verdict, Option<Rule>) {
+        (self.generated, self.verdict, self.chief().map(|violation| violation.rule))
+    }
+
+    /// Length comes first among generated names, so that seed 9 is before seed 10.
+    fn order(&self) -> impl Ord {
+        let length = if self.generated { self.scenario.len() } else { 0 };
+        let rest = (self.verdict, self.trace_hash, &self.rerun, &self.reason, &self.shrunk);
+        (self.generated, length, &self.scenario, self.pair, rest)
+    }
+
+    /// A shrunk failure explains more, so it has first call on a place.
+    fn claim(&self) -> impl Ord {
+        (self.kind(), self.shrunk.is_none(), self.order())
+    }
+}
+
+/// The most telling violation that is not known, or else the most telling.
+pub(super) fn chief(violations: &[Violation]) -> Option<&Violation> {
+    violations.iter().min_by_key(|violation| violation.known.is_some())
+}
+
+fn first_of_each_rule(mut violations: Vec<Violation>) -> Vec<Violation> {
+    let mut seen = BTreeMap::new();
+    violations.retain_mut(|violation| {
+        violation.message = text::clip(&violation.message, text::MAX_SENTENCE);
+        let seen = seen.entry((violation.rule, violation.known.is_some())).or_insert(0);
+        *seen += 1;
+        *seen <= MAX_VIOLATIONS_OF_A_RULE
+    });
+    violations
+}
+
+/// The entries that hold a place, sorted by their claim to it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Results(pub Vec<Entry>);
+
+impl Results {
+    pub fn add(&mut self, entry: Entry) {
+        let (kind, places) = (entry.kind(), if entry.generated { GENERATED } else { NAMED });
+        let at = self.0.partition_point(|other| other.claim() <= entry.claim());
+        self.0.insert(at, entry);
+        let first = self.0.partition_point(|other| other.kind() < kind);
+        let end = self.0.partition_point(|other| other.kind() <= kind);
+        for rank in [at - first, places.with_history] {
+            if rank >= places.with_history && first + rank < end {
+                self.0[first + rank].evidence = None;
+            }
+        }
+        if end - first > places.listed {
+            self.0.remove(end - 1);
+        }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        other.0.into_iter().for_each(|entry| self.add(entry));
+    }
+
+    /// Every entry in reading order, each with a name of its own for its files.
+    pub fn listed(&self) -> Vec<Listed<'_>> {
+        let mut entries = Vec::from_iter(self.0.iter().enumerate());
+        entries.sort_by(|(_, a), (_, b)| a.order().cmp(&b.order()));
+        let mut taken = BTreeSet::new();
+        let name = |(index, entry): (usize, &'_ Entry)| {
+            let first =
+                format!("{}.{}-{}", slug(&entry.scenario), entry.pair.store, entry.pair.notifier);
+            let stem = if taken.contains(&first) { format!("{first}.{index}") } else { first };
+            taken.insert(stem.clone());
+            Listed { index, entry: &self.0[index], stem }
+        };
+        entries.into_iter().map(name).collect()
+    }
+}
+
+/// Lower-case letters, digits and dashes: safe in a path, a URL and a shell, on any file system.
+fn slug(name: &str) -> String {
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let mut slug = Vec::from_iter(words).join("-").to_ascii_lowercase();
+    slug.truncate(MAX_SLUG_CHARS);
+    if slug.is_empty() { "scenario".to_owned() } else { slug }
+}
+
+/// An entry, and where its files are within the report's folder.
+pub(super) struct Listed<'a> {
+    /// Its place in [`Results`].
+    pub index: usize,
+    pub entry: &'a Entry,
+    pub stem: String,
+}
+
+impl Listed<'_> {
+    pub fn history_file(&self) -> Option<String> {
+        self.entry.evidence.as_ref().map(|_| format!("runs/{}.jsonl", self.stem))
+    }
+
+    pub fn timeline_file(&self) -> Option<String> {
+        self.entry.evidence.as_ref().map(|_| format!("runs/{}.html", self.stem))
+    }
+
+    /// Named after its contents, because these files outlive the report that wrote them.
+    pub fn shrunk_file(&self) -> Option<String> {
+        let digest = sha1_smol::Sha1::from(self.entry.shrunk.as_ref()?).digest().to_string();
+        Some(format!("shrunk/{}-{}.toml", slug(&self.entry.scenario), &digest[..8]))
+    }
+}

@@ -1,0 +1,231 @@
+//! Puts a history's events into plain words. Every string that leaves here is inert.
+
+use super::text::{clip, counted, moment, plain, span};
+use crate::history::{
+    About, Event, Fate, FaultId, History, Record, Request, RequestId, Response, RunId, What,
+};
+use crate::judge::Violation;
+use crate::terms::{Fault, HARNESS, ServerId};
+
+/// The most events that are quoted for one violation. The last ones matter most.
+const MAX_QUOTED: usize = 8;
+const MAX_NAME_CHARS: usize = 60;
+const MAX_DETAIL_CHARS: usize = 200;
+
+/// A history, with what its ids stand for.
+pub(super) struct Story<'a> {
+    pub history: &'a History,
+    pub requests: Vec<Asked<'a>>,
+    runs: Vec<RequestId>,
+    faults: Vec<&'a Fault>,
+    calls: Vec<(ServerId, About)>,
+}
+
+/// A request as it was sent.
+pub(super) struct Asked<'a> {
+    name: &'a str,
+    pub server: ServerId,
+    pub sent: &'a Request,
+}
+
+impl<'a> Story<'a> {
+    pub fn new(history: &'a History) -> Self {
+        let mut story =
+            Self { history, requests: vec![], runs: vec![], faults: vec![], calls: vec![] };
+        for event in &history.events {
+            match &event.what {
+                What::Sent { name, server, sent, .. } => {
+                    story.requests.push(Asked { name, server: *server, sent });
+                }
+                What::RunStarted { request, .. } => story.runs.push(*request),
+                What::FaultArmed { plan, .. } => story.faults.push(plan),
+                What::CallSent { server, about, .. } => story.calls.push((*server, *about)),
+                _ => {}
+            }
+        }
+        story
+    }
+
+    /// The events that show `violation`: when, and what. The last is where it went wrong.
+    pub fn quote(&self, violation: &Violation) -> Vec<(String, String)> {
+        let last = &violation.events[violation.events.len().saturating_sub(MAX_QUOTED)..];
+        let events = last.iter().filter_map(|&index| self.history.events.get(index));
+        events.map(|event| (moment(event.at), self.tell(event))).collect()
+    }
+
+    pub fn name(&self, request: RequestId) -> String {
+        plain(&clip(self.requests[request as usize].name, MAX_NAME_CHARS))
+    }
+
+    pub fn request_of(&self, run: RunId) -> RequestId {
+        self.runs[run as usize]
+    }
+
+    /// The `Idempotency-Key` as it was sent.
+    pub fn key(&self, request: RequestId) -> String {
+        let headers = &self.requests[request as usize].sent.key_headers;
+        let values = Vec::from_iter(headers.iter().cloned().map(String::from));
+        match values.is_empty() {
+            true => "no key".to_owned(),
+            false => format!("key {}", plain(&clip(&values.join(", "), MAX_NAME_CHARS))),
+        }
+    }
+
+    /// The run that made `response`, if it names one.
+    pub fn author(&self, response: &Response) -> Option<RunId> {
+        let run: RunId = str::from_utf8(response.header("x-run").next()?).ok()?.parse().ok()?;
+        ((run as usize) < self.runs.len()).then_some(run)
+    }
+
+    pub fn is_marked_as_replay(&self, request: RequestId, response: &Response) -> bool {
+        let server = self.history.setup.server(self.requests[request as usize].server);
+        response.header(&server.behaviour.replay_header).next().is_some()
+    }
+
+    /// One event, as a sentence without its full stop.
+    pub fn tell(&self, event: &Event) -> String {
+        use What::*;
+        match &event.what {
+            Sent { request, server: HARNESS, .. } => {
+                format!("the harness plants `{}` under {}", self.name(*request), self.key(*request))
+            }
+            Sent { request, server, .. } => {
+                format!(
+                    "`{}` is sent to server {server} with {}",
+                    self.name(*request),
+                    self.key(*request)
+                )
+            }
+            Answered { request, response } => self.answer(*request, response),
+            Broken { request, cause } => {
+                format!("`{}` gets no answer: {}", self.name(*request), detail(cause))
+            }
+            Disconnected { request } => format!("the client of `{}` hangs up", self.name(*request)),
+            RunStarted { run, request } => {
+                format!(
+                    "{} starts on {}",
+                    self.handler(*run),
+                    place(self.requests[*request as usize].server)
+                )
+            }
+            RunEnded { run, response: Some(response) } => {
+                format!("{} returns {}", self.handler(*run), response.status)
+            }
+            RunEnded { run, response: None } => format!("{} throws", self.handler(*run)),
+            RunAbandoned { run } => format!("{} is abandoned by its server", self.handler(*run)),
+            FaultArmed { fault, .. } => format!("fault {} is armed", self.fault(*fault)),
+            FaultBegan { fault } => format!("fault {} begins", self.fault(*fault)),
+            FaultHit { fault, server, about } => {
+                let kind = self.faults[*fault as usize].kind;
+                format!("fault {kind} hits server {server}{}", self.about(*about))
+            }
+            FaultEnded { fault } => format!("fault {} ends", self.fault(*fault)),
+            Connected { server, database } => format!("server {server} connects to {database}"),
+            CallSent { server, about, .. } => {
+                format!("server {server} calls the store{}", self.about(*about))
+            }
+            CallEnded { call, fate } => {
+                let (server, about) = self.calls[*call as usize];
+                format!("server {server}'s store call{} {}", self.about(about), fate_of_call(*fate))
+            }
+            SubscribeSent { server } => format!("server {server} asks to listen"),
+            Subscribed { server } => format!("server {server} is listening"),
+            Unsubscribed { server } => format!("server {server} loses a listening connection"),
+            Announced { server, about } => {
+                format!("server {server} announces an ending{}", self.about(*about))
+            }
+            Notified { server, about, count, forged } => {
+                let noun = if *forged { "forged notification" } else { "notification" };
+                format!(
+                    "server {server} hears {}{}",
+                    counted((*count).into(), noun),
+                    self.about(*about)
+                )
+            }
+            Reported { server, kind } => {
+                format!("server {server} reports {} to on_error", detail(kind))
+            }
+            Crashed { server, detail: words } => {
+                format!("server {server} crashes: {}", detail(words))
+            }
+            Leaked { server, what, count } => {
+                format!("server {server} is left with {count} too many: {}", detail(what))
+            }
+            Inspected { request, record } => {
+                format!(
+                    "the store holds {} under {}",
+                    stored(record.as_deref()),
+                    self.key(*request)
+                )
+            }
+            Overheard { payload } => format!("the channel carries \"{}\"", detail(payload)),
+            Stalled { length } => format!("the harness itself was {} late", span(*length)),
+            Unmet { step, message } => format!("step {step} is not met: {}", detail(message)),
+            Settling => "the steps are over, and every fault and handler is let go".to_owned(),
+            End => "the run ends".to_owned(),
+        }
+    }
+
+    fn answer(&self, request: RequestId, response: &Response) -> String {
+        let whose = match self.author(response) {
+            Some(run) if self.request_of(run) == request => " from its own run".to_owned(),
+            Some(run) => format!(" from the run for `{}`", self.name(self.request_of(run))),
+            None => String::new(),
+        };
+        let mark =
+            if self.is_marked_as_replay(request, response) { ", marked as a replay" } else { "" };
+        format!("`{}` gets {}{whose}{mark}", self.name(request), response.status)
+    }
+
+    fn handler(&self, run: RunId) -> String {
+        format!("the handler for `{}`", self.name(self.request_of(run)))
+    }
+
+    fn fault(&self, fault: FaultId) -> String {
+        let plan = self.faults[fault as usize];
+        format!("{} on {}", plan.kind, target(plan))
+    }
+
+    fn about(&self, about: About) -> String {
+        about.map(|request| format!(" for {}", self.key(request))).unwrap_or_default()
+    }
+}
+
+/// What a fault is aimed at.
+pub(super) fn target(plan: &Fault) -> String {
+    match (plan.on, plan.database) {
+        (Some(server), _) => place(server),
+        (None, Some(database)) if plan.kind.site() == crate::terms::Site::Database => {
+            database.to_string()
+        }
+        (None, _) => "every server".to_owned(),
+    }
+}
+
+pub(super) fn place(server: ServerId) -> String {
+    if server == HARNESS { "the harness".to_owned() } else { format!("server {server}") }
+}
+
+fn detail(text: &str) -> String {
+    plain(&clip(text.trim(), MAX_DETAIL_CHARS))
+}
+
+fn fate_of_call(fate: Fate) -> &'static str {
+    match fate {
+        Fate::Replied => "is answered",
+        Fate::Failed => "gets the database's error",
+        Fate::Refused => "is refused before it reaches the database",
+        Fate::Discarded => "is lost before it reaches the database",
+        Fate::ReplyLost => "reaches the database, but its reply is lost",
+    }
+}
+
+fn stored(record: Option<&Record>) -> String {
+    match record {
+        None => "nothing".to_owned(),
+        Some(Record { status: Some(status), .. }) => {
+            format!("a completed record ({})", detail(status))
+        }
+        Some(_) => "a running record".to_owned(),
+    }
+}
