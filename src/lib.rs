@@ -1,18 +1,26 @@
 //! The reference implementation.
 
 mod dial;
+mod engine;
+mod error;
 mod notifier;
 mod options;
 mod protocol;
 mod random;
 mod store;
 
+#[cfg(feature = "layer")]
+pub mod layer;
+#[cfg(feature = "memory")]
+pub mod memory;
 #[cfg(feature = "postgres")]
 pub mod postgres;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use dial::{Dialer, Endpoint, Stream};
+pub use engine::{Attempt, Builder, Ending, IdempotencyKeys, Outcome, Stats};
+pub use error::{Error, ErrorKind};
 pub use notifier::{Health, Notifier, Sink};
 pub use options::OptionError;
 pub use protocol::{Fingerprint, Identity, Key, KeyError, ResponseError, StoredResponse, Token};

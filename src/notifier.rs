@@ -88,7 +88,8 @@ struct Attached {
 impl Sinks {
     pub fn attach(&self, sink: Weak<dyn Sink>) {
         let mut attached = lock(&self.0);
-        let others = attached.sinks.iter().filter(|other| other.strong_count() > 0 && !other.ptr_eq(&sink));
+        let others =
+            attached.sinks.iter().filter(|other| other.strong_count() > 0 && !other.ptr_eq(&sink));
         attached.sinks = others.cloned().chain([sink.clone()]).collect();
         let unreported = attached.unreported.take();
         drop(attached);

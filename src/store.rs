@@ -39,7 +39,12 @@ pub trait Store: Send + Sync + 'static {
     /// If the record holds `token`, starts its lease and key lifetime again. Says whether it did.
     ///
     /// A store need not support this: the default fails.
-    fn renew(&self, identity: Identity, token: Token, lifetimes: Lifetimes) -> BoxFuture<'_, Result<bool, StoreError>> {
+    fn renew(
+        &self,
+        identity: Identity,
+        token: Token,
+        lifetimes: Lifetimes,
+    ) -> BoxFuture<'_, Result<bool, StoreError>> {
         let _ = (identity, token, lifetimes);
         Box::pin(async { Err(StoreError::permanent("this store cannot renew a lease")) })
     }
@@ -69,7 +74,12 @@ impl<S: Store + ?Sized> Store for Arc<S> {
         (**self).release(identity, token)
     }
 
-    fn renew(&self, identity: Identity, token: Token, lifetimes: Lifetimes) -> BoxFuture<'_, Result<bool, StoreError>> {
+    fn renew(
+        &self,
+        identity: Identity,
+        token: Token,
+        lifetimes: Lifetimes,
+    ) -> BoxFuture<'_, Result<bool, StoreError>> {
         (**self).renew(identity, token, lifetimes)
     }
 }

@@ -17,7 +17,13 @@ hex_value!(Fingerprint, 32);
 impl Fingerprint {
     /// Hashes the method, the target as it stood on the request line, those of `headers` that are
     /// `named` (in any order), and the body.
-    pub fn new(method: &str, target: &str, headers: &HeaderMap, named: &[HeaderName], body: &[u8]) -> Self {
+    pub fn new(
+        method: &str,
+        target: &str,
+        headers: &HeaderMap,
+        named: &[HeaderName],
+        body: &[u8],
+    ) -> Self {
         let mut names: Vec<&HeaderName> = named.iter().collect();
         names.sort_unstable_by_key(|name| name.as_str());
         names.dedup();
@@ -48,10 +54,11 @@ fn normal_target(raw: &str) -> Cow<'_, str> {
     if is_plain_path(raw) {
         return raw.into();
     }
-    let is_absolute = raw
-        .split_once(':')
-        .is_some_and(|(scheme, _)| scheme.eq_ignore_ascii_case("http") || scheme.eq_ignore_ascii_case("https"));
-    let parsed = if is_absolute { Url::parse(raw) } else { Url::parse(&format!("http://localhost{raw}")) };
+    let is_absolute = raw.split_once(':').is_some_and(|(scheme, _)| {
+        scheme.eq_ignore_ascii_case("http") || scheme.eq_ignore_ascii_case("https")
+    });
+    let parsed =
+        if is_absolute { Url::parse(raw) } else { Url::parse(&format!("http://localhost{raw}")) };
     let Ok(url) = parsed else { return raw.into() };
     let end = if url.query() == Some("") { Position::AfterPath } else { Position::AfterQuery };
     url[Position::BeforePath..end].to_owned().into()
@@ -59,5 +66,6 @@ fn normal_target(raw: &str) -> Cow<'_, str> {
 
 /// Whether parsing would change nothing, which saves most requests the cost of it.
 fn is_plain_path(raw: &str) -> bool {
-    raw.starts_with('/') && raw.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/-_".contains(&byte))
+    raw.starts_with('/')
+        && raw.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/-_".contains(&byte))
 }

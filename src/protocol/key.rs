@@ -43,7 +43,9 @@ impl Key {
         match text.len() {
             0 => Err(KeyError::Empty),
             length if length > LONGEST => Err(KeyError::TooLong),
-            _ if !text.bytes().all(|byte| matches!(byte, b' '..=b'~')) => Err(KeyError::NotPrintable),
+            _ if !text.bytes().all(|byte| matches!(byte, b' '..=b'~')) => {
+                Err(KeyError::NotPrintable)
+            }
             _ => Ok(Self(text)),
         }
     }

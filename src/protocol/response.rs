@@ -9,7 +9,8 @@ use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 const REPLAYED: &str = "idempotent-replayed";
 
 /// These describe one transmission and not the response.
-const LEFT_OUT: [&str; 5] = ["content-length", "transfer-encoding", "connection", "keep-alive", REPLAYED];
+const LEFT_OUT: [&str; 5] =
+    ["content-length", "transfer-encoding", "connection", "keep-alive", REPLAYED];
 
 /// A response that can be replayed. Clones share their memory, and `Debug` shows only the status.
 #[derive(Clone, PartialEq, Eq)]
@@ -42,7 +43,11 @@ impl StoredResponse {
     ///
     /// # Errors
     /// If the status is outside 200 to 599, or allows no body and has one.
-    pub fn new(status: StatusCode, headers: &HeaderMap, body: impl Into<Bytes>) -> Result<Self, ResponseError> {
+    pub fn new(
+        status: StatusCode,
+        headers: &HeaderMap,
+        body: impl Into<Bytes>,
+    ) -> Result<Self, ResponseError> {
         let headers = headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect();
         Self::checked(status, headers, body.into())
     }
@@ -51,7 +56,11 @@ impl StoredResponse {
     ///
     /// # Errors
     /// If the parts do not make a response that could have been stored.
-    pub fn decode(status: u16, headers_json: &[u8], body: impl Into<Bytes>) -> Result<Self, ResponseError> {
+    pub fn decode(
+        status: u16,
+        headers_json: &[u8],
+        body: impl Into<Bytes>,
+    ) -> Result<Self, ResponseError> {
         let status = StatusCode::from_u16(status).map_err(|_| ResponseError::Status(status))?;
         let headers = decode_headers(headers_json).ok_or(ResponseError::Headers)?;
         Self::checked(status, headers, body.into())
@@ -124,6 +133,9 @@ fn decode_headers(json: &[u8]) -> Option<Vec<(HeaderName, HeaderValue)>> {
 
 impl fmt::Debug for StoredResponse {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("StoredResponse").field("status", &self.status()).finish_non_exhaustive()
+        formatter
+            .debug_struct("StoredResponse")
+            .field("status", &self.status())
+            .finish_non_exhaustive()
     }
 }

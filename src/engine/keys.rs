@@ -1,0 +1,114 @@
+//! The handle that an application holds.
+
+use std::fmt;
+use std::sync::{Arc, Weak};
+
+use super::Engine;
+use crate::{
+    Attempt, Builder, Error, ErrorKind, Fingerprint, Identity, Notifier, Stats, Store,
+    StoredResponse, lock,
+};
+
+/// Decides which request runs, and what its duplicates get. Make one for the process; clones are
+/// cheap and share everything.
+///
+/// HTTP services use it through the tower layer. Anything else calls [`begin`](Self::begin).
+#[derive(Clone)]
+pub struct IdempotencyKeys(pub(super) Arc<Engine>);
+
+/// What to do with a request.
+#[derive(Debug)]
+#[must_use]
+pub enum Outcome {
+    /// It holds the key: run it.
+    Run(Attempt),
+    /// It ran before, with this response.
+    Replay(StoredResponse),
+    /// It was still running elsewhere when the wait ran out: `409`.
+    Conflict,
+    /// The key was used for another request: `422`.
+    Mismatch,
+}
+
+impl IdempotencyKeys {
+    /// Starts from a store, with no notifier and the default times.
+    pub fn builder(store: impl Store) -> Builder {
+        Builder::new(Box::new(store))
+    }
+
+    /// Claims the key, waiting while the same request is running here or on another server.
+    ///
+    /// Dropping the future is safe: it leaves nothing behind, and a claim that it won is released.
+    ///
+    /// # Errors
+    /// If the store failed, too many are waiting, or a shutdown has begun. The request must not
+    /// run; answer `503`.
+    pub async fn begin(
+        &self,
+        identity: Identity,
+        fingerprint: Fingerprint,
+    ) -> Result<Outcome, Error> {
+        let engine = &self.0;
+        // Taken before the check, or a shutdown could finish between the two.
+        let _delays_shutdown = engine.work.token();
+        if engine.work.is_closed() {
+            return Err(Error::new(ErrorKind::ShuttingDown).about(identity));
+        }
+        let mut outcome = engine.await_outcome((identity, fingerprint)).await?;
+        let (counter, name) = match &mut outcome {
+            Outcome::Run(attempt) => {
+                attempt.mark_delivered();
+                (&engine.counters.runs, "run")
+            }
+            Outcome::Replay(_) => (&engine.counters.replays, "replay"),
+            Outcome::Conflict => (&engine.counters.conflicts, "conflict"),
+            Outcome::Mismatch => (&engine.counters.mismatches, "mismatch"),
+        };
+        counter.add(1);
+        tracing::debug!(%identity, outcome = name, "began");
+        Ok(outcome)
+    }
+
+    /// The notifier in use, for its [`health`](Notifier::health) or to [`close`](Notifier::close) it.
+    pub fn notifier(&self) -> Option<Arc<dyn Notifier>> {
+        self.0.notifier()
+    }
+
+    /// Uses `notifier` from now on, and gives back the one before it, to be closed. Requests that
+    /// are waiting try again at once, in case they missed a notification.
+    pub fn replace_notifier(&self, notifier: impl Notifier) -> Option<Arc<dyn Notifier>> {
+        self.install(Arc::new(notifier))
+    }
+
+    pub(super) fn install(&self, notifier: Arc<dyn Notifier>) -> Option<Arc<dyn Notifier>> {
+        let sink: Weak<Engine> = Arc::downgrade(&self.0);
+        notifier.attach(sink);
+        let former = lock(&self.0.notifier).replace(notifier);
+        lock(&self.0.waiters).wake_all();
+        former
+    }
+
+    /// A snapshot of the counters and gauges.
+    pub fn stats(&self) -> Stats {
+        self.0.stats()
+    }
+
+    /// Refuses new requests, and returns once every waiter has its answer, every attempt has ended
+    /// or been dropped, and the announcements have gone out. It waits as long as a handler does, so
+    /// put a timeout around it. The notifier stays open.
+    pub async fn shutdown(&self) {
+        self.0.work.close();
+        self.0.work.wait().await;
+    }
+
+    #[cfg(feature = "layer")]
+    pub(crate) fn report(&self, error: &Error) {
+        self.0.report(error);
+    }
+}
+
+impl fmt::Debug for IdempotencyKeys {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("IdempotencyKeys").field(&self.stats()).finish()
+    }
+}

@@ -1,0 +1,80 @@
+//! The engine: claiming, waiting, ending and announcing, over any store and notifier.
+//!
+//! It starts tasks only while it has work, and reads time only from `tokio::time`.
+
+mod announcer;
+mod attempt;
+mod builder;
+mod calls;
+mod keys;
+mod schedule;
+mod stats;
+mod tasks;
+mod tries;
+mod waiters;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio_util::task::TaskTracker;
+
+pub use attempt::{Attempt, Ending};
+pub use builder::Builder;
+pub use keys::{IdempotencyKeys, Outcome};
+pub use stats::Stats;
+#[cfg(feature = "layer")]
+pub(crate) use tasks::Unstoppable;
+
+use crate::{BoxError, Error, ErrorKind, Identity, Lifetimes, Notifier, Random, Sink, Store, lock};
+
+/// What the clones of an [`IdempotencyKeys`], its attempts and its tasks share.
+struct Engine {
+    store: Box<dyn Store>,
+    notifier: Mutex<Option<Arc<dyn Notifier>>>,
+    random: Box<dyn Random>,
+    on_error: Box<dyn Fn(&Error) + Send + Sync>,
+    lifetimes: Lifetimes,
+    wait: Duration,
+    store_deadline: Duration,
+    announce_deadline: Duration,
+    waiters: Mutex<waiters::Table>,
+    announcements: Mutex<announcer::Queue>,
+    counters: stats::Counters,
+    /// Everything that a shutdown waits for. Closed once one has begun.
+    work: TaskTracker,
+}
+
+impl Engine {
+    fn notifier(&self) -> Option<Arc<dyn Notifier>> {
+        lock(&self.notifier).clone()
+    }
+
+    /// Runs the user's code, so no lock may be held.
+    fn report(&self, error: &Error) {
+        self.counters.errors.add(1);
+        let identity = error.identity().map(tracing::field::display);
+        tracing::warn!(kind = error.kind().as_str(), identity, "{error:#}");
+        // A panic there must not cost a response or a waiter's next try.
+        let _ = catch_unwind(AssertUnwindSafe(|| (self.on_error)(error)));
+    }
+}
+
+impl Sink for Engine {
+    fn wake(&self, identity: Identity) {
+        if lock(&self.waiters).wake(identity) {
+            self.counters.wakes.add(1);
+            tracing::trace!(%identity, "woken");
+        }
+    }
+
+    fn reconnected(&self) {
+        self.counters.reconnects.add(1);
+        tracing::info!("listening again");
+        lock(&self.waiters).wake_all();
+    }
+
+    fn failed(&self, error: BoxError) {
+        self.report(&Error::new(ErrorKind::ListenerFailed).because(error));
+    }
+}

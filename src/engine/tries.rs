@@ -1,0 +1,167 @@
+//! The loop that claims on behalf of a group of waiters, one try at a time, and deals out answers.
+//!
+//! It belongs to no waiter, so a try is seen through whoever leaves. The group polls on its newest
+//! member's schedule: gaps only grow with age, so that is often enough for all the others.
+
+use std::sync::Arc;
+
+use tokio::sync::{Notify, oneshot};
+use tokio::time::{Instant, timeout_at};
+
+use super::Engine;
+use super::calls::{Called, Retries};
+use super::schedule::Schedule;
+use super::waiters::{Cause, GroupKey, Reply, Step, Try};
+use crate::{Attempt, Claim, Error, ErrorKind, Outcome, StoreError, Token, lock};
+
+impl Engine {
+    /// Joins the group before any claim is sent, so that no wake can fall between the two.
+    pub(super) async fn await_outcome(self: &Arc<Self>, key: GroupKey) -> Result<Outcome, Error> {
+        let (reply, answer) = oneshot::channel();
+        let (id, new_bell) = {
+            // The clock is read under the lock, which keeps a group in order of deadline.
+            let mut waiters = lock(&self.waiters);
+            waiters.join(key, Instant::now() + self.wait, reply)
+        };
+        let mut seat = Seat { engine: self, key, id: Some(id) };
+        if let Some(bell) = new_bell {
+            self.start(Claimer { engine: Arc::clone(self), key, bell, stopped: false }.run());
+        }
+        let answer = answer.await;
+        seat.id = None;
+        answer.unwrap_or_else(|_| Err(Error::new(ErrorKind::ShuttingDown).about(key.0)))
+    }
+}
+
+/// Takes a waiter out of the table if it is dropped before its answer.
+struct Seat<'a> {
+    engine: &'a Engine,
+    key: GroupKey,
+    id: Option<u64>,
+}
+
+impl Drop for Seat<'_> {
+    fn drop(&mut self) {
+        if let Some(id) = self.id {
+            lock(&self.engine.waiters).leave(self.key, id);
+        }
+    }
+}
+
+struct Claimer {
+    engine: Arc<Engine>,
+    key: GroupKey,
+    bell: Arc<Notify>,
+    stopped: bool,
+}
+
+impl Claimer {
+    /// Ends when the group is empty, which each waiter's deadline sees to.
+    async fn run(mut self) {
+        let mut schedule = Schedule::after_first_try(Instant::now());
+        loop {
+            let step = {
+                let mut waiters = lock(&self.engine.waiters);
+                waiters.step(self.key, schedule.due(), Instant::now())
+            };
+            let tried = match step {
+                Step::Send(tried) => tried,
+                Step::SleepUntil(due) => {
+                    let _ = timeout_at(due, self.bell.notified()).await;
+                    continue;
+                }
+                Step::Stop => break,
+            };
+            match tried.cause {
+                Cause::Arrival => schedule = Schedule::after_first_try(tried.sent),
+                Cause::Schedule => schedule.tried(tried.sent),
+                Cause::Wake => {}
+            }
+            // Boxed, so that a sleeping group does not carry the room for a call.
+            Box::pin(self.send(tried)).await;
+        }
+        self.stopped = true;
+    }
+
+    async fn send(&self, tried: Try) {
+        let engine = &self.engine;
+        let (identity, fingerprint) = self.key;
+        if tried.cause != Cause::Arrival {
+            engine.counters.polls.add(1);
+        }
+        tracing::trace!(%identity, cause = ?tried.cause, "claiming");
+        let token = Token::draw(&*engine.random);
+        let Called { result, in_doubt } = engine
+            .call(Retries::BRIEF, || {
+                engine.store.claim(identity, fingerprint, token, engine.lifetimes)
+            })
+            .await;
+        match result {
+            Ok(Claim::Claimed) => self.hand_over(&tried, token),
+            Ok(Claim::Running(holder) | Claim::Completed(holder, _)) if holder != fingerprint => {
+                self.answer_all(&tried, || Ok(Outcome::Mismatch));
+            }
+            Ok(Claim::Completed(_, response)) => {
+                self.answer_all(&tried, || Ok(Outcome::Replay(response.clone())))
+            }
+            Ok(Claim::Running(_)) => self.keep_waiting(&tried),
+            Err(error) => {
+                if in_doubt {
+                    engine.release_unused(identity, token);
+                }
+                self.fail(&tried, error);
+            }
+        }
+    }
+
+    /// An attempt that reaches nobody releases its key as it is dropped.
+    fn hand_over(&self, tried: &Try, token: Token) {
+        let attempt = Attempt::new(Arc::clone(&self.engine), self.key.0, token);
+        let winner = lock(&self.engine.waiters).take_oldest(tried);
+        if let Some(winner) = winner {
+            let _ = winner.send(Ok(Outcome::Run(attempt)));
+            self.keep_waiting(tried);
+        }
+    }
+
+    fn keep_waiting(&self, tried: &Try) {
+        let turned_away = lock(&self.engine.waiters).keep_waiting(tried);
+        answer(turned_away.out_of_time, || Ok(Outcome::Conflict));
+        if !turned_away.out_of_room.is_empty() {
+            let error = Error::new(ErrorKind::TooManyWaiters).about(self.key.0);
+            self.engine.report(&error);
+            answer(turned_away.out_of_room, || Err(error.clone()));
+        }
+    }
+
+    /// Anybody can send a notification, so a try that nothing else called for fails no request.
+    fn fail(&self, tried: &Try, cause: StoreError) {
+        let only_a_wake = tried.cause == Cause::Wake;
+        let kind = if only_a_wake { ErrorKind::WakeFailed } else { ErrorKind::ClaimFailed };
+        let error = Error::new(kind).about(self.key.0).because(cause);
+        self.engine.report(&error);
+        if !only_a_wake {
+            self.answer_all(tried, || Err(error.clone()));
+        }
+    }
+
+    fn answer_all(&self, tried: &Try, outcome: impl Fn() -> Result<Outcome, Error>) {
+        let replies = lock(&self.engine.waiters).take_all(tried);
+        answer(replies, outcome);
+    }
+}
+
+/// A runtime that shuts down drops the loop, and waiters on other runtimes must not hang for it.
+impl Drop for Claimer {
+    fn drop(&mut self) {
+        if !self.stopped {
+            let _unanswered = lock(&self.engine.waiters).abandon(self.key);
+        }
+    }
+}
+
+fn answer(replies: Vec<Reply>, outcome: impl Fn() -> Result<Outcome, Error>) {
+    for reply in replies {
+        let _ = reply.send(outcome());
+    }
+}
