@@ -1,0 +1,181 @@
+//! Plays a scenario: the clients, the handler, and the order to the world or the fault layer.
+//!
+//! It judges nothing. A step that does not come true is recorded, and every wait has a bound.
+
+mod answers;
+mod awaits;
+mod client;
+mod disturb;
+mod gate;
+mod requests;
+mod world;
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::rc::Rc;
+use std::time::Duration;
+
+pub use gate::Gate;
+use tokio::task::JoinSet;
+pub use world::{Control, World};
+
+use self::disturb::{Armed, Targets};
+use self::requests::Sent;
+use crate::faults::FaultLayer;
+use crate::history::{History, Recorder, RequestId, Setup, What};
+use crate::scenario::{Plain, Scenario, Step};
+use crate::terms::{Pair, ServerId};
+
+/// The harness's side of one run. A world connects its servers to the gate and the fault layer.
+#[derive(Clone)]
+pub struct Stage {
+    /// The history so far.
+    pub recorder: Recorder,
+    /// What sits between the servers and the databases.
+    pub faults: FaultLayer,
+    /// The handler.
+    pub gate: Gate,
+}
+
+impl Stage {
+    /// Starts the run's clock.
+    pub fn new(pair: Pair) -> Self {
+        let recorder = Recorder::start();
+        Self { faults: FaultLayer::new(recorder.clone(), pair), gate: Gate::new(recorder.clone()), recorder }
+    }
+}
+
+/// Plays `scenario` to its end, on a `LocalSet`. Every key ends in `key_suffix`.
+pub async fn play<W: World>(
+    scenario: &Scenario,
+    setup: Setup,
+    stage: &Stage,
+    world: Rc<W>,
+    key_suffix: &str,
+) -> io::Result<History> {
+    let mut driver = Driver {
+        targets: Targets::new(&setup),
+        setup: &setup,
+        stage,
+        world,
+        key_suffix,
+        held: scenario.steps.iter().filter_map(held_request).collect(),
+        named: BTreeMap::new(),
+        sent: Vec::new(),
+        introduced: BTreeSet::new(),
+        armed: Vec::new(),
+        clients: JoinSet::new(),
+        disturbances: JoinSet::new(),
+        failure: Rc::default(),
+    };
+    driver.first_subscriptions().await;
+    for (index, step) in scenario.steps.iter().enumerate() {
+        match driver.step(step).await? {
+            Played::AsWritten => {}
+            Played::Otherwise(message) => stage.recorder.record(What::Unmet { step: index + 1, message }),
+            Played::Stuck(message) => {
+                stage.recorder.record(What::Unmet { step: index + 1, message });
+                break;
+            }
+            Played::Pointless => break,
+        }
+    }
+    driver.settle().await?;
+    let events = stage.recorder.finish();
+    drop(driver);
+    Ok(History { setup, events })
+}
+
+fn held_request(step: &Step) -> Option<&str> {
+    match step {
+        Step::Finish(finish) => Some(&finish.name),
+        Step::Plain(Plain::Running(name)) => Some(name),
+        _ => None,
+    }
+}
+
+/// How a step went.
+enum Played {
+    AsWritten,
+    /// Something else happened. The later steps may yet show which rule that breaks.
+    Otherwise(String),
+    /// Nothing happened, and the later steps would only wait in vain.
+    Stuck(String),
+    /// A fault found nothing to act on, which the judge sees for itself.
+    Pointless,
+}
+
+struct Driver<'a, W> {
+    setup: &'a Setup,
+    stage: &'a Stage,
+    world: Rc<W>,
+    key_suffix: &'a str,
+    /// The requests whose handlers wait for a `finish` step.
+    held: BTreeSet<&'a str>,
+    named: BTreeMap<String, Vec<RequestId>>,
+    /// By request id.
+    sent: Vec<Sent>,
+    introduced: BTreeSet<[u8; 32]>,
+    armed: Vec<Armed>,
+    targets: Targets,
+    clients: JoinSet<()>,
+    disturbances: JoinSet<()>,
+    /// The first thing that the world could not do.
+    failure: Rc<RefCell<Option<io::Error>>>,
+}
+
+impl<W: World> Driver<'_, W> {
+    async fn step(&mut self, step: &Step) -> io::Result<Played> {
+        match step {
+            Step::Send(send) => self.send(send),
+            Step::Finish(finish) => self.finish(finish).await,
+            Step::Fault(fault) => self.arm(fault).await,
+            Step::Heal(heal) => self.heal(heal).await,
+            Step::Plant(plant) => self.plant(plant).await?,
+            Step::Expect(expect) => return Ok(self.expect(expect).await),
+            Step::Reported(reported) => return Ok(self.reported(reported).await),
+            Step::Plain(Plain::Wait(length)) => tokio::time::sleep(*length).await,
+            Step::Plain(Plain::Disconnect(name)) => self.disconnect(name).await,
+            Step::Plain(Plain::Inspect(name)) => self.inspect(name).await?,
+            Step::Plain(Plain::Tried(name)) => self.tried(name).await,
+            Step::Plain(Plain::Listening(server)) => self.listening(*server).await,
+            Step::Plain(Plain::Running(name)) => return Ok(self.running(name).await),
+            Step::Plain(Plain::Answered(name)) => return Ok(self.answered(name).await),
+            Step::Plain(Plain::Hit(kind)) => return Ok(self.hit(*kind).await),
+        }
+        self.failure.take().map_or(Ok(Played::AsWritten), Err)
+    }
+
+    /// Ends every fault and run, waits for the answers that are due, and asks each server for more.
+    async fn settle(&mut self) -> io::Result<()> {
+        // A `send` as the last step would otherwise never get as far as its server.
+        tokio::task::yield_now().await;
+        self.heal_all().await;
+        self.stage.gate.open();
+        self.stage.recorder.record(What::Settling);
+        self.drain_clients(self.patience()).await;
+        self.probe_servers().await;
+        self.world.take_stock().await;
+        self.failure.take().map_or(Ok(()), Err)
+    }
+
+    async fn drain_clients(&mut self, patience: Duration) {
+        let all_done = async { while self.clients.join_next().await.is_some() {} };
+        let _ = tokio::time::timeout(patience, all_done).await;
+    }
+
+    /// Longer than any lawful answer takes, once nothing holds it up.
+    fn patience(&self) -> Duration {
+        self.setup.settings.wait + 2 * self.store_deadline() + Duration::from_secs(3)
+    }
+
+    fn store_deadline(&self) -> Duration {
+        let deadlines = self.setup.servers.iter().filter_map(|server| server.behaviour.store_deadline);
+        deadlines.max().unwrap_or(Duration::from_secs(5))
+    }
+
+    fn servers(&self) -> std::ops::RangeInclusive<ServerId> {
+        1..=self.setup.servers.len() as ServerId
+    }
+}

@@ -1,0 +1,60 @@
+//! What a world has to supply. Its clock is tokio's.
+
+use std::io;
+
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use crate::history::{Record, Request, Response};
+use crate::terms::{Database, ServerId};
+
+/// Servers and databases that are already serving, and the means to disturb them.
+///
+/// The driver never overlaps two disturbances of one server or database. An error means that the
+/// harness could not do its part, and ends the run with no verdict.
+#[allow(async_fn_in_trait, reason = "a run stays on one thread")]
+pub trait World: 'static {
+    /// A client's connection.
+    type Stream: AsyncRead + AsyncWrite + Unpin + 'static;
+
+    /// Connects to a server.
+    async fn dial(&self, server: ServerId) -> io::Result<Self::Stream>;
+
+    /// Does something to a server, and returns once it is done.
+    async fn control(&self, server: ServerId, action: Control) -> io::Result<()>;
+
+    /// Shuts a database down, and returns once it is gone.
+    async fn stop_database(&self, database: Database) -> io::Result<()>;
+
+    /// Starts it again, with its data or `wiped`, and returns once it serves.
+    async fn start_database(&self, database: Database, wiped: bool) -> io::Result<()>;
+
+    /// Reads the record under `identity` straight from the store.
+    async fn inspect(&self, _identity: [u8; 32]) -> io::Result<Option<Record>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// Writes the record that `request` would have left under `identity`, had it got `response`.
+    async fn plant(&self, _identity: [u8; 32], _request: &Request, _response: &Response) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// Records what only this world can see, once the run has settled.
+    async fn take_stock(&self) {}
+}
+
+/// What can be done to a server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Control {
+    /// Ends it with no warning.
+    Kill,
+    /// Starts it again. Done once it serves, or once it is recorded as crashed.
+    Start,
+    /// Freezes it.
+    Pause,
+    /// Lets it go on.
+    Resume,
+    /// Makes the reference close its notifier.
+    CloseNotifier,
+    /// Makes the reference put a new notifier in place, and close the old one.
+    ReplaceNotifier,
+}

@@ -1,0 +1,139 @@
+//! A scenario: a short story of requests and faults, which either world can play.
+
+mod catalogue;
+mod check;
+mod file;
+mod needs;
+mod step;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+pub use catalogue::{built_in, select};
+pub use needs::{Need, releasing_status};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+pub use step::{Answer, Expect, Finish, Heal, Outcome, Plain, Plant, Reported, Send, Step};
+
+use crate::history::{Precision, Server, Settings, Setup, WorldKind};
+use crate::profile::Profile;
+use crate::terms::{Database, Notifier, Pair, ServerId, duration, named};
+
+/// A story of requests and faults. `Steps` differs only while a file is being read.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Scenario")]
+#[non_exhaustive]
+pub struct Scenario<Steps = Vec<Step>> {
+    /// Its path under `scenarios/`, its file, or its seed.
+    #[serde(skip)]
+    pub name: String,
+    /// What it shows, in a sentence.
+    #[serde(default)]
+    pub about: String,
+    /// What it needs of a subject, beyond what its steps imply.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub needs: Vec<Need>,
+    /// The one store that it runs on. Both if left out.
+    pub store: Option<Database>,
+    /// The one notifier that it runs with. All three if left out.
+    pub notifier: Option<Notifier>,
+    /// The size of the fleet. If left out, 2 or the highest that a step names.
+    pub servers: Option<ServerId>,
+    /// What the servers are configured with.
+    #[serde(default)]
+    pub settings: Options,
+    /// Set on a scenario that was drawn from a seed. Its faults need not bite.
+    pub seed: Option<u64>,
+    /// The simulation's tick. 1 ms if left out.
+    #[serde(default, with = "duration::optional", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub tick: Option<Duration>,
+    /// What happens, in order.
+    pub steps: Steps,
+}
+
+/// What the servers are configured with.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Options {
+    /// How long a claim holds a key.
+    #[serde(with = "duration")]
+    #[schemars(with = "String")]
+    pub lease: Duration,
+    /// How long a duplicate waits.
+    #[serde(with = "duration")]
+    #[schemars(with = "String")]
+    pub wait: Duration,
+    /// How long a key lives.
+    #[serde(with = "duration")]
+    #[schemars(with = "String")]
+    pub ttl: Duration,
+    /// Switches the reference's renewal on. Another subject needs `renews` in its profile.
+    pub renew: bool,
+    /// How the reference makes its notifier.
+    pub connections: Connections,
+}
+
+named! {
+    /// The two ways to make a notifier.
+    pub enum Connections {
+        /// From an address: it heals itself.
+        Address = "address",
+        /// On connections that the server gives it: it never dials. Reference only.
+        Given = "given",
+    }
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            lease: Duration::from_secs(60),
+            wait: Duration::from_secs(10),
+            ttl: Duration::from_secs(24 * 60 * 60),
+            renew: false,
+            connections: Connections::Address,
+        }
+    }
+}
+
+impl Scenario {
+    /// The size of the fleet.
+    pub fn fleet_size(&self) -> ServerId {
+        let named = self.steps.iter().filter_map(Step::server);
+        self.servers.unwrap_or_else(|| named.fold(2, ServerId::max))
+    }
+
+    /// The circumstances of a run in which the servers take the profiles of `fleet` in turn.
+    pub fn setup(&self, fleet: &[Profile], pair: Pair, world: WorldKind, precision: Precision) -> Setup {
+        let Options { lease, wait, ttl, renew, connections } = self.settings;
+        let server = |profile: &Profile| {
+            let mut behaviour = profile.behaviour.clone();
+            if profile.is_reference {
+                behaviour.renews = renew;
+                if connections == Connections::Given {
+                    behaviour.relisten_within = None;
+                }
+            }
+            Server {
+                subject: profile.name.clone(),
+                is_reference: profile.is_reference,
+                layout: profile.layout,
+                behaviour,
+                known: profile.known.clone(),
+            }
+        };
+        Setup {
+            scenario: self.name.clone(),
+            about: self.about.clone(),
+            generated: self.seed.is_some(),
+            world,
+            pair,
+            settings: Settings { lease, wait, ttl },
+            precision,
+            servers: fleet.iter().cycle().take(self.fleet_size().into()).map(server).collect(),
+        }
+    }
+}

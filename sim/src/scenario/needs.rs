@@ -1,0 +1,163 @@
+//! Whether a scenario can be played on a pair, a world and a fleet, and if not, why.
+
+use super::{Answer, Connections, Plain, Scenario, Send, Step};
+use crate::history::WorldKind;
+use crate::profile::{
+    Behaviour, Bodies, FreedBy, InFlight, KeySyntax, Layout, OnThrow, PathRole, Profile, TtlFrom,
+};
+use crate::terms::{Notifier, Pair, named};
+
+named! {
+    /// Something that not every subject, pair or world has. Each is worded as what is lacking.
+    pub enum Need {
+        /// there is no notifier
+        Notifier = "notifier",
+        /// duplicates do not wait (in_flight)
+        Waiting = "waiting",
+        /// waiters never take a key over (waiter_takes_over)
+        WaiterTakeover = "waiter-takeover",
+        /// a mismatch may wait (mismatch_waits)
+        PromptMismatch = "prompt-mismatch",
+        /// no lease frees a dead holder's key (freed_by)
+        Lease = "lease",
+        /// a live holder's lease never ends (freed_by, renews)
+        LapsingLease = "lapsing-lease",
+        /// leases are not renewed (renews)
+        Renewal = "renewal",
+        /// no status frees the key (releases)
+        Release = "release",
+        /// a throw frees the key (on_throw)
+        ThrowHolds = "throw-holds",
+        /// a throw does not free the key (on_throw)
+        ThrowReleases = "throw-releases",
+        /// the key's lifetime starts again at completion (ttl_from)
+        TtlFromClaim = "ttl-from-claim",
+        /// the library has no notion of a caller (scoped)
+        Scopes = "scopes",
+        /// the path is not part of the fingerprint (path)
+        PathFingerprint = "path-fingerprint",
+        /// keys are opaque (key_syntax)
+        KeySyntax = "key-syntax",
+        /// only JSON bodies are stored (bodies)
+        Bytes = "bytes",
+        /// a failed listener never comes back (relisten_within)
+        Relisten = "relisten",
+        /// store calls have no deadline (store_deadline)
+        StoreDeadline = "store-deadline",
+        /// the records have a layout of their own (layout)
+        SharedLayout = "shared-layout",
+        /// only the reference is held to this
+        Reference = "reference",
+        /// it needs real databases
+        Live = "live",
+        /// it runs only in the simulation
+        Simulated = "simulated",
+    }
+}
+
+/// A status that frees the key under `behaviour`, and that no refusal could be taken for.
+pub fn releasing_status(behaviour: &Behaviour) -> Option<u16> {
+    let is_refusal = |status| [behaviour.conflict_status, behaviour.mismatch_status].contains(&status);
+    let likely = [429, 500, 503, 404].into_iter().chain(401..599);
+    likely.into_iter().find(|&status| behaviour.frees(status) && !is_refusal(status))
+}
+
+impl Need {
+    fn is_met(self, profile: &Profile, pair: Pair, world: WorldKind) -> bool {
+        let behaviour = &profile.behaviour;
+        let waits = behaviour.in_flight == InFlight::Wait;
+        match self {
+            Self::Notifier => pair.notifier != Notifier::None,
+            Self::Waiting => waits,
+            Self::WaiterTakeover => waits && behaviour.waiter_takes_over,
+            Self::PromptMismatch => !behaviour.mismatch_waits,
+            Self::Lease => behaviour.freed_by == FreedBy::Lease,
+            Self::LapsingLease => behaviour.freed_by == FreedBy::Lease && !behaviour.renews,
+            Self::Renewal => behaviour.renews || profile.is_reference,
+            Self::Release => releasing_status(behaviour).is_some(),
+            Self::ThrowHolds => behaviour.on_throw == OnThrow::Hold,
+            Self::ThrowReleases => behaviour.on_throw == OnThrow::Release,
+            Self::TtlFromClaim => behaviour.ttl_from == TtlFrom::Claim,
+            Self::Scopes => behaviour.scoped,
+            Self::PathFingerprint => behaviour.path == PathRole::Fingerprint,
+            Self::KeySyntax => behaviour.key_syntax == KeySyntax::Spec,
+            Self::Bytes => behaviour.bodies == Bodies::Bytes,
+            Self::Relisten => behaviour.relisten_within.is_some(),
+            Self::StoreDeadline => behaviour.store_deadline.is_some(),
+            Self::SharedLayout => profile.layout == Layout::Spec,
+            Self::Reference => profile.is_reference,
+            Self::Live => world == WorldKind::Live,
+            Self::Simulated => world == WorldKind::Simulated,
+        }
+    }
+}
+
+/// The first of `needs` that some server of `fleet` lacks, in words.
+fn first_lacking(
+    needs: impl IntoIterator<Item = Need>,
+    fleet: &[Profile],
+    pair: Pair,
+    world: WorldKind,
+) -> Option<String> {
+    let is_lacking = |need: &Need| fleet.iter().any(|profile| !need.is_met(profile, pair, world));
+    needs.into_iter().find(is_lacking).map(|need| need.about().to_owned())
+}
+
+impl Scenario {
+    /// Why the scenario is not applicable, or `None` if it can be played.
+    pub fn obstacle(&self, fleet: &[Profile], pair: Pair, world: WorldKind) -> Option<String> {
+        if let Some(store) = self.store.filter(|&store| store != pair.store) {
+            return Some(format!("it is about store {store}"));
+        }
+        if let Some(notifier) = self.notifier.filter(|&notifier| notifier != pair.notifier) {
+            return Some(format!("it is about notifier {notifier}"));
+        }
+        let renewal = self.settings.renew.then_some(Need::Renewal);
+        let given = (self.settings.connections == Connections::Given).then_some(Need::Reference);
+        first_lacking(self.needs.iter().copied().chain(renewal).chain(given), fleet, pair, world)
+            .or_else(|| self.steps.iter().find_map(|step| step.obstacle(fleet, pair, world)))
+    }
+}
+
+impl Step {
+    /// Why this step cannot be played, or `None` if it can.
+    pub fn obstacle(&self, fleet: &[Profile], pair: Pair, world: WorldKind) -> Option<String> {
+        let mut needs = match self {
+            Self::Send(send) => send.needs(),
+            Self::Plant(_) | Self::Plain(Plain::Inspect(_)) => vec![Need::Live, Need::SharedLayout],
+            Self::Fault(fault) if !fault.kind.applies_to(pair) => {
+                return Some(format!("{} has nothing to act on", fault.kind));
+            }
+            Self::Fault(fault) if fault.kind.is_reference_only() => vec![Need::Reference],
+            Self::Fault(fault) => {
+                let unused = fault.database.filter(|&database| !pair.uses(database));
+                return unused.map(|database| format!("{database} is not in use"));
+            }
+            _ => Vec::new(),
+        };
+        needs.extend(match self.answer() {
+            Some(Answer::Release) => Some(Need::Release),
+            Some(Answer::Binary | Answer::Empty) => Some(Need::Bytes),
+            Some(Answer::OddHeaders) => Some(Need::Reference),
+            _ => None,
+        });
+        first_lacking(needs, fleet, pair, world)
+    }
+}
+
+impl Send {
+    fn needs(&self) -> Vec<Need> {
+        let is_plain = |key: &String| key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+        let spells_key = self.quoted
+            || self.header.is_some()
+            || self.key_length.is_some()
+            || !self.key.as_ref().is_none_or(is_plain);
+        let has_query = self.path.as_ref().is_some_and(|path| path.contains('?'));
+        let implied = [
+            (spells_key, Need::KeySyntax),
+            (self.scope.is_some(), Need::Scopes),
+            (has_query, Need::PathFingerprint),
+        ];
+        implied.into_iter().filter_map(|(applies, need)| applies.then_some(need)).collect()
+    }
+}
