@@ -8,3 +8,5 @@ pub mod simulated;
 pub mod report;
 pub mod source;
 pub mod terms;
+pub mod scenario;
+pub mod subject;

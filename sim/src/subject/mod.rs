@@ -1,0 +1,90 @@
+//! An implementation behind the subject contract, the same in both worlds.
+
+mod config;
+// mod reference;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use bytes::Bytes;
+pub use config::Config;
+use http::{HeaderValue, Request, Response};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper_util::rt::TokioIo;
+use idemkeys::{BoxError, BoxFuture, Dialer, Random, Stream};
+
+use crate::profile::Profile;
+
+/// The operation that every subject puts in its identities.
+pub const OPERATION: &str = "conformance";
+
+/// The body of a subject's response.
+pub type Body = UnsyncBoxBody<Bytes, BoxError>;
+
+/// A body that is all there.
+pub fn whole(bytes: impl Into<Bytes>) -> Body {
+    Full::new(bytes.into()).map_err(|never: Infallible| match never {}).boxed_unsync()
+}
+
+/// One running server's idempotency layer, around the harness's handler.
+pub trait Subject: Send + Sync + 'static {
+    /// Answers one request. The future is dropped if the client hangs up.
+    fn answer(self: Arc<Self>, request: Request<Incoming>) -> BoxFuture<'static, Response<Body>>;
+
+    /// Closes the notifier. Only the reference is asked to.
+    fn close_notifier(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
+
+    /// Puts a new notifier in place, and closes the old one. Only the reference is asked to.
+    fn replace_notifier(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
+
+    /// What it keeps for requests under way, by name. An idle server has none of any.
+    fn holdings(&self) -> Vec<(&'static str, u64)>;
+}
+
+/// The application, which the harness plays.
+pub trait Handler: Send + Sync + 'static {
+    /// Runs for the request with this `x-request-id`. An error is a throw.
+    fn run(&self, request_id: HeaderValue) -> BoxFuture<'_, Result<Response<Bytes>, BoxError>>;
+}
+
+/// All that a subject gets from its world.
+#[derive(Clone)]
+pub struct Surroundings {
+    /// The way to the databases.
+    pub dialer: Arc<dyn Dialer>,
+    /// The source of tokens.
+    pub random: Arc<dyn Random>,
+    /// The application.
+    pub handler: Arc<dyn Handler>,
+    /// Takes the kind of each `on_error` call.
+    pub report: Arc<dyn Fn(&'static str) + Send + Sync>,
+}
+
+/// A subject that is starting.
+pub type Starting = BoxFuture<'static, Result<Arc<dyn Subject>, BoxError>>;
+
+/// An implementation that is built into the harness: the reference, or a mutant.
+#[derive(Clone)]
+pub struct Implementation {
+    /// What it is held to.
+    pub profile: Profile,
+    /// Starts one server. It must come up even while its databases are down.
+    pub start: Arc<dyn Fn(Config, Surroundings) -> Starting + Send + Sync>,
+}
+
+/// Serves HTTP/1.1 on one connection until it ends.
+pub async fn serve_connection(subject: Arc<dyn Subject>, stream: impl Stream) {
+    let service = hyper::service::service_fn(|request| {
+        let answer = subject.clone().answer(request);
+        async { Ok::<_, Infallible>(answer.await) }
+    });
+    let mut http = hyper::server::conn::http1::Builder::new();
+    // A client that hangs up is an error to hyper, and part of the story to us.
+    let _ = http.auto_date_header(false).serve_connection(TokioIo::new(stream), service).await;
+}
