@@ -105,11 +105,7 @@ impl<'a> Report<'a> {
 
     /// An error that fails a statement and leaves the session open.
     pub const fn error(code: &'a str, message: &'a str) -> Self {
-        Self {
-            severity: "ERROR",
-            code,
-            message,
-        }
+        Self { severity: "ERROR", code, message }
     }
 
     fn read(fields: &mut Reader<'a>) -> Result<Self, WireError> {
@@ -127,12 +123,9 @@ impl<'a> Report<'a> {
     }
 
     fn write(&self, out: &mut BytesMut) {
-        for (field, text) in [
-            (b'S', self.severity),
-            (b'V', self.severity),
-            (b'C', self.code),
-            (b'M', self.message),
-        ] {
+        for (field, text) in
+            [(b'S', self.severity), (b'V', self.severity), (b'C', self.code), (b'M', self.message)]
+        {
             out.put_u8(field);
             put_text(out, text);
         }
@@ -157,11 +150,7 @@ impl<'a> Column<'a> {
         let (_table, _attribute) = (fields.u32()?, fields.u16()?);
         let type_oid = fields.u32()?;
         let (_size, _modifier) = (fields.u16()?, fields.u32()?);
-        Ok(Self {
-            name,
-            type_oid,
-            format: Format::read(fields)?,
-        })
+        Ok(Self { name, type_oid, format: Format::read(fields)? })
     }
 
     fn write(&self, out: &mut BytesMut) {
@@ -182,10 +171,7 @@ impl<'a> Backend<'a> {
         Ok(match tag {
             b'R' if body == [0; 4] => Self::AuthenticationOk,
             b'S' => Self::ParameterStatus(fields.text()?, fields.text()?),
-            b'K' => Self::BackendKeyData {
-                process_id: fields.u32()?,
-                secret: fields.0,
-            },
+            b'K' => Self::BackendKeyData { process_id: fields.u32()?, secret: fields.0 },
             b'Z' => Self::ReadyForQuery(TransactionStatus::read(fields)?),
             b'1' => Self::ParseComplete,
             b'2' => Self::BindComplete,
@@ -263,11 +249,7 @@ impl<'a> Backend<'a> {
             Self::DataRow(values) => put_list(out, values, put_value),
             Self::CommandComplete(tag) => put_text(out, tag),
             Self::Error(report) | Self::Notice(report) => report.write(out),
-            Self::Notification {
-                process_id,
-                channel,
-                payload,
-            } => {
+            Self::Notification { process_id, channel, payload } => {
                 out.put_u32(*process_id);
                 put_text(out, channel);
                 put_text(out, payload);

@@ -28,10 +28,8 @@ impl FrontendSplitter {
             return Ok(None);
         };
         let frame = FrontendFrame { tagged: false, raw };
-        self.started = !matches!(
-            frame.message(),
-            Ok(Frontend::SslRequest | Frontend::GssEncRequest)
-        );
+        self.started =
+            !matches!(frame.message(), Ok(Frontend::SslRequest | Frontend::GssEncRequest));
         Ok(Some(frame))
     }
 }

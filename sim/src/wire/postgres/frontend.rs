@@ -133,10 +133,7 @@ impl<'a> Frontend<'a> {
                 result_formats: fields.list(Format::read)?,
             }),
             b'D' => Self::Describe(read_target(fields)?),
-            b'E' => Self::Execute {
-                portal: fields.text()?,
-                max_rows: fields.u32()?,
-            },
+            b'E' => Self::Execute { portal: fields.text()?, max_rows: fields.u32()? },
             b'C' => Self::Close(read_target(fields)?),
             b'S' => Self::Sync,
             b'H' => Self::Flush,
@@ -160,8 +157,6 @@ fn read_target<'a>(fields: &mut Reader<'a>) -> Result<Target<'a>, WireError> {
     match fields.u8()? {
         b'S' => fields.text().map(Target::Statement),
         b'P' => fields.text().map(Target::Portal),
-        _ => Err(WireError::Malformed(
-            "a target is neither a statement nor a portal",
-        )),
+        _ => Err(WireError::Malformed("a target is neither a statement nor a portal")),
     }
 }

@@ -33,8 +33,7 @@ impl<'a> Reader<'a> {
     pub(super) fn text(&mut self) -> Result<&'a str, WireError> {
         let text = std::ffi::CStr::from_bytes_until_nul(self.0).map_err(|_| ENDS_EARLY)?;
         self.bytes(text.count_bytes() + 1)?;
-        text.to_str()
-            .map_err(|_| WireError::Malformed("text is not UTF-8"))
+        text.to_str().map_err(|_| WireError::Malformed("text is not UTF-8"))
     }
 
     /// Bytes after their length, or NULL.

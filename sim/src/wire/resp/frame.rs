@@ -20,33 +20,19 @@ pub struct Splitter {
 impl Splitter {
     /// For what a client sends: arrays, and inline commands.
     pub fn commands() -> Self {
-        Self {
-            allows_inline: true,
-            ..Self::replies()
-        }
+        Self { allows_inline: true, ..Self::replies() }
     }
 
     /// For what a server sends, in either protocol.
     pub fn replies() -> Self {
-        Self {
-            allows_inline: false,
-            scanned: 0,
-            lacking: Vec::new(),
-        }
+        Self { allows_inline: false, scanned: 0, lacking: Vec::new() }
     }
 
     /// Takes the first frame off `buffer`, or leaves it alone if that frame is not yet whole.
     pub fn split(&mut self, buffer: &mut BytesMut) -> Result<Option<Frame>, WireError> {
         let inline = self.allows_inline && !buffer.starts_with(b"*");
-        let length = if inline {
-            token::line_length(buffer)?
-        } else {
-            self.scan(buffer)?
-        };
-        Ok(length.map(|length| Frame {
-            inline,
-            raw: buffer.split_to(length).freeze(),
-        }))
+        let length = if inline { token::line_length(buffer)? } else { self.scan(buffer)? };
+        Ok(length.map(|length| Frame { inline, raw: buffer.split_to(length).freeze() }))
     }
 
     fn scan(&mut self, buffer: &[u8]) -> Result<Option<usize>, WireError> {
