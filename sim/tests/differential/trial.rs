@@ -26,7 +26,8 @@ pub fn needing(kind: Kind, name: &str, test: impl FnOnce() + Send + 'static) -> 
             let ignored = libtest_mimic::Completion::ignored_with(missing);
             Trial::ignorable_test(name, || Ok(ignored))
         }
-        _ => plain(name, test),
+        Err(missing) => Trial::test(name, || Err(missing.into())),
+        Ok(_) => plain(name, test),
     }
 }
 

@@ -120,7 +120,8 @@ fn act_on_table(
             Outcome::changed("UPDATE", table.renew(id, token, ends(now, *lease, *ttl)?, now))
         }
         (Action::DeleteExpired, [Bytea(after), Int8(limit)]) => {
-            let negative = |_| SqlError::new("2201W", "LIMIT must not be negative");
+            // Whether real Postgres objects to one depends on the query plan.
+            let negative = |_| SqlError::unsupported("a negative limit");
             let deleted = table.delete_expired(after, (*limit).try_into().map_err(negative)?, now);
             let rows: Vec<_> = deleted.into_iter().map(|id| vec![Bytea(id)]).collect();
             Outcome::tagged(format!("DELETE {}", rows.len()), rows)

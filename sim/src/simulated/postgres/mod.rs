@@ -6,7 +6,8 @@
 //! a real server.
 //!
 //! Every statement is atomic and commits at once. There are no transactions, locks or races inside
-//! a statement: those are tested on real Postgres. Parameters must be binary and not NULL.
+//! a statement: those are tested on real Postgres. Parameters must be binary and not NULL,
+//! and no notices are sent.
 
 mod database;
 mod jsonb;

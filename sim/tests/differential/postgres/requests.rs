@@ -107,7 +107,6 @@ fn oddity(random: &mut ChaCha8Rng) -> Flight {
         complete(r#"[["nul","\u0000"]]"#),
         Flight::unnamed(&sql!("release").replace("\"name\"", "\"Missing\""), &held),
         Flight::default().parse("", sql!("release"), &held).run("", &held[..1], true).sync(),
-        Flight::unnamed(sql!("delete_expired"), &[bytea([]), int8(-1)]),
     ];
     pick(random, &flights)
 }
