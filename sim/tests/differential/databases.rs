@@ -16,7 +16,7 @@ use crate::trial::{block_on, needing, plain};
 const OWNER_VARIABLE: &str = "IDEMLAB_TEST_OWNER_OF";
 
 pub fn trials() -> Vec<Trial> {
-    let tests: [(&str, fn(Kind)); 4] = [
+    let tests: [(_, fn(_)); _] = [
         ("data_survives_restarts_until_it_is_lost", restarts),
         ("a_panic_leaves_nothing", panicking_owner),
         ("a_killed_owner_leaves_nothing", killed_owner),

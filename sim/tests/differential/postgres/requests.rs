@@ -37,7 +37,7 @@ pub fn draw(random: &mut ChaCha8Rng) -> Vec<Flight> {
 
 fn store_statement(random: &mut ChaCha8Rng) -> (&'static str, &'static str, Vec<Parameter>) {
     let identity = bytea([random.random_range(0..3); 32]);
-    let fingerprint = bytea([pick(random, &[b'f', b'f', b'f', b'g']); 32]);
+    let fingerprint = bytea([pick(random, b"fffg"); 32]);
     let token = text(pick(random, &["first", "second"]));
     let (lease, ttl) = (int8(pick(random, &SPANS_MS)), int8(pick(random, &SPANS_MS)));
     match random.random_range(0..20) {
