@@ -3,6 +3,10 @@
 mod dial;
 mod engine;
 mod error;
+#[cfg(any(feature = "postgres", feature = "valkey"))]
+mod link;
+#[cfg(any(feature = "postgres", feature = "valkey"))]
+mod listener;
 mod notifier;
 mod options;
 mod protocol;
@@ -15,12 +19,16 @@ pub mod layer;
 pub mod memory;
 #[cfg(feature = "postgres")]
 pub mod postgres;
+#[cfg(feature = "valkey")]
+pub mod valkey;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use dial::{Dialer, Endpoint, Stream};
 pub use engine::{Attempt, Builder, Ending, IdempotencyKeys, Outcome, Stats};
 pub use error::{Error, ErrorKind};
+#[cfg(any(feature = "postgres", feature = "valkey"))]
+pub use listener::ListenError;
 pub use notifier::{Health, Notifier, Sink};
 pub use options::OptionError;
 pub use protocol::{Fingerprint, Identity, Key, KeyError, ResponseError, StoredResponse, Token};

@@ -1,24 +1,22 @@
-//! Every SQL text that the store and the notifier send, with its parameter and column types.
+//! Every SQL text that the store and the notifier send, with the types of its parameters.
 //!
 //! Values travel as parameters. A table or channel that SQL needs as a name is quoted, and must
 //! already have been checked for length and NUL bytes.
 
 use tokio_postgres::types::Type;
 
-/// A statement for the extended protocol. Each runs alone, as its own transaction.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
+/// A statement for the extended protocol.
 pub struct Statement {
-    /// The SQL.
     pub text: String,
     /// The types of `$1`, `$2` and so on.
     pub parameters: &'static [Type],
-    /// The types of the columns that come back.
-    pub columns: &'static [Type],
 }
 
 /// The listener's heartbeat, a simple query.
 pub const PING: &str = "SELECT 1";
+
+/// A simple query, sent on connecting only if the address has `target_session_attrs=read-write`.
+pub const READ_ONLY: &str = "SHOW transaction_read_only";
 
 /// Takes identity, fingerprint, token, lease and ttl (both in milliseconds), and gives the columns
 /// `claimed`, `fingerprint`, `status`, `headers` and `body`.
@@ -50,7 +48,6 @@ pub fn claim(table: &str) -> Statement {
              UNION ALL SELECT true, NULL, NULL, NULL, NULL FROM won"
         ),
         parameters: &[Type::BYTEA, Type::BYTEA, Type::TEXT, Type::INT8, Type::INT8],
-        columns: &[Type::BOOL, Type::BYTEA, Type::INT2, Type::TEXT, Type::BYTEA],
     }
 }
 
@@ -63,7 +60,6 @@ pub fn complete(table: &str) -> Statement {
             quoted(table)
         ),
         parameters: &[Type::BYTEA, Type::TEXT, Type::INT2, Type::TEXT, Type::BYTEA],
-        columns: &[],
     }
 }
 
@@ -72,7 +68,6 @@ pub fn release(table: &str) -> Statement {
     Statement {
         text: format!("DELETE FROM {} WHERE {HELD}", quoted(table)),
         parameters: &[Type::BYTEA, Type::TEXT],
-        columns: &[],
     }
 }
 
@@ -86,7 +81,6 @@ pub fn renew(table: &str) -> Statement {
             millis_from_now("$4"),
         ),
         parameters: &[Type::BYTEA, Type::TEXT, Type::INT8, Type::INT8],
-        columns: &[],
     }
 }
 
@@ -103,7 +97,6 @@ pub fn delete_expired(table: &str) -> Statement {
              )) RETURNING identity"
         ),
         parameters: &[Type::BYTEA, Type::INT8],
-        columns: &[Type::BYTEA],
     }
 }
 
@@ -112,7 +105,6 @@ pub fn notify() -> Statement {
     Statement {
         text: "SELECT pg_notify($1, payload) FROM unnest($2) AS payload".to_owned(),
         parameters: &[Type::TEXT, Type::TEXT_ARRAY],
-        columns: &[Type::VOID],
     }
 }
 
