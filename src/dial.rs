@@ -31,9 +31,9 @@ pub enum Endpoint {
 }
 
 /// Anything that carries bytes both ways.
-pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
-impl<S: AsyncRead + AsyncWrite + Send + Unpin + 'static> Stream for S {}
+impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 
 /// The operating system's sockets.
 pub(crate) struct SystemDialer;
