@@ -54,7 +54,7 @@ impl IdempotencyKeys {
         if engine.work.is_closed() {
             return Err(Error::new(ErrorKind::ShuttingDown).about(identity));
         }
-        let mut outcome = engine.await_outcome((identity, fingerprint)).await?;
+        let mut outcome = engine.join((identity, fingerprint)).await?;
         let (counter, name) = match &mut outcome {
             Outcome::Run(attempt) => {
                 attempt.mark_delivered();

@@ -3,7 +3,9 @@
 //! It belongs to no waiter, so a try is seen through whoever leaves. The group polls on its newest
 //! member's schedule: gaps only grow with age, so that is often enough for all the others.
 
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, timeout_at};
@@ -16,34 +18,43 @@ use crate::{Attempt, Claim, Error, ErrorKind, Outcome, StoreError, Token, lock};
 
 impl Engine {
     /// Joins the group before any claim is sent, so that no wake can fall between the two.
-    pub(super) async fn await_outcome(self: &Arc<Self>, key: GroupKey) -> Result<Outcome, Error> {
+    pub(super) fn join(self: &Arc<Self>, key: GroupKey) -> Seat<'_> {
         let (reply, answer) = oneshot::channel();
         let (id, new_bell) = {
             // The clock is read under the lock, which keeps a group in order of deadline.
             let mut waiters = lock(&self.waiters);
             waiters.join(key, Instant::now() + self.wait, reply)
         };
-        let mut seat = Seat { engine: self, key, id: Some(id) };
         if let Some(bell) = new_bell {
             self.start(Claimer { engine: Arc::clone(self), key, bell, stopped: false }.run());
         }
-        let answer = answer.await;
-        seat.id = None;
-        answer.unwrap_or_else(|_| Err(Error::new(ErrorKind::ShuttingDown).about(key.0)))
+        Seat { engine: self, key, id, answer }
     }
 }
 
-/// Takes a waiter out of the table if it is dropped before its answer.
-struct Seat<'a> {
+/// A waiter's place in the table, which it gives up if it is dropped before its answer.
+pub(super) struct Seat<'a> {
     engine: &'a Engine,
     key: GroupKey,
-    id: Option<u64>,
+    id: u64,
+    answer: oneshot::Receiver<Result<Outcome, Error>>,
+}
+
+impl Future for Seat<'_> {
+    type Output = Result<Outcome, Error>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let answer = ready!(Pin::new(&mut self.answer).poll(context));
+        Poll::Ready(
+            answer.unwrap_or_else(|_| Err(Error::new(ErrorKind::ShuttingDown).about(self.key.0))),
+        )
+    }
 }
 
 impl Drop for Seat<'_> {
     fn drop(&mut self) {
-        if let Some(id) = self.id {
-            lock(&self.engine.waiters).leave(self.key, id);
+        if !self.answer.is_terminated() {
+            lock(&self.engine.waiters).leave(self.key, self.id);
         }
     }
 }
@@ -60,27 +71,27 @@ impl Claimer {
     async fn run(mut self) {
         let mut schedule = Schedule::after_first_try(Instant::now());
         loop {
-            let step = {
-                let mut waiters = lock(&self.engine.waiters);
-                waiters.step(self.key, schedule.due(), Instant::now())
-            };
-            let tried = match step {
-                Step::Send(tried) => tried,
-                Step::SleepUntil(due) => {
-                    let _ = timeout_at(due, self.bell.notified()).await;
-                    continue;
-                }
+            match self.next_step(&mut schedule) {
+                // Boxed, so that a sleeping group does not carry the room for a call.
+                Step::Send(tried) => Box::pin(self.send(tried)).await,
+                Step::SleepUntil(due) => drop(timeout_at(due, self.bell.notified()).await),
                 Step::Stop => break,
-            };
+            }
+        }
+        self.stopped = true;
+    }
+
+    fn next_step(&self, schedule: &mut Schedule) -> Step {
+        let mut waiters = lock(&self.engine.waiters);
+        let step = waiters.step(self.key, schedule.due(), Instant::now());
+        if let Step::Send(tried) = &step {
             match tried.cause {
-                Cause::Arrival => schedule = Schedule::after_first_try(tried.sent),
+                Cause::Arrival => *schedule = Schedule::after_first_try(tried.sent),
                 Cause::Schedule => schedule.tried(tried.sent),
                 Cause::Wake => {}
             }
-            // Boxed, so that a sleeping group does not carry the room for a call.
-            Box::pin(self.send(tried)).await;
         }
-        self.stopped = true;
+        step
     }
 
     async fn send(&self, tried: Try) {

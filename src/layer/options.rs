@@ -13,6 +13,7 @@ use crate::IdempotencyKeys;
 const MEBIBYTE: usize = 1 << 20;
 
 type FromRequest = Arc<dyn Fn(&request::Parts) -> Option<String> + Send + Sync>;
+type WriteRefusal = Arc<dyn Fn(&Refusal) -> Response<Bytes> + Send + Sync>;
 
 /// Runs each request that has an `Idempotency-Key` once, and replays its response to duplicates.
 ///
@@ -32,7 +33,7 @@ pub struct IdempotencyLayer {
     pub(super) max_request_bytes: usize,
     pub(super) max_response_bytes: usize,
     pub(super) release_when: Arc<dyn Fn(&response::Parts) -> bool + Send + Sync>,
-    pub(super) refuse_with: Arc<dyn Fn(&Refusal) -> Response<Bytes> + Send + Sync>,
+    pub(super) refuse_with: WriteRefusal,
 }
 
 impl IdempotencyLayer {

@@ -67,27 +67,34 @@ where
     S: Service<Request<Body>, Response = Response<Out>, Error: Send, Future: Send> + Send + 'static,
     Out: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {
-    async fn protect(
+    #[expect(
+        clippy::manual_async_fn,
+        reason = "an `async fn` keeps two copies of each argument, in every waiter"
+    )]
+    fn protect(
         self,
         identity: Identity,
         head: Parts,
         mut body: Body,
-    ) -> Result<Response<Body>, S::Error> {
-        let fingerprint = match body.buffer(self.layer.max_request_bytes).await {
-            Ok(Some(bytes)) => self.layer.fingerprint(&head, &bytes),
-            Ok(None) => return Ok(self.layer.refuse(&Refusal::RequestTooLarge)),
-            Err(_) => return Ok(self.layer.refuse(&Refusal::UnreadableBody)),
-        };
-        let attempt = match self.layer.keys.begin(identity, fingerprint).await {
-            Ok(Outcome::Run(attempt)) => attempt,
-            Ok(Outcome::Replay(stored)) => return Ok(stored.to_replay().map(Body::full)),
-            Ok(Outcome::Conflict) => return Ok(self.layer.refuse(&Refusal::Conflict)),
-            Ok(Outcome::Mismatch) => return Ok(self.layer.refuse(&Refusal::Mismatch)),
-            Err(_) => return Ok(self.layer.refuse(&Refusal::Unavailable)),
-        };
-        // Up to here a client that disconnects takes its request with it. From here it does not.
-        let running = run::run(self.layer, self.inner, attempt, Request::from_parts(head, body));
-        Unstoppable::new(running.in_current_span()).await
+    ) -> impl Future<Output = Result<Response<Body>, S::Error>> {
+        async move {
+            let fingerprint = match body.buffer(self.layer.max_request_bytes).await {
+                Ok(Some(bytes)) => self.layer.fingerprint(&head, &bytes),
+                Ok(None) => return Ok(self.layer.refuse(&Refusal::RequestTooLarge)),
+                Err(_) => return Ok(self.layer.refuse(&Refusal::UnreadableBody)),
+            };
+            let attempt = match self.layer.keys.begin(identity, fingerprint).await {
+                Ok(Outcome::Run(attempt)) => attempt,
+                Ok(Outcome::Replay(stored)) => return Ok(stored.to_replay().map(Body::full)),
+                Ok(Outcome::Conflict) => return Ok(self.layer.refuse(&Refusal::Conflict)),
+                Ok(Outcome::Mismatch) => return Ok(self.layer.refuse(&Refusal::Mismatch)),
+                Err(_) => return Ok(self.layer.refuse(&Refusal::Unavailable)),
+            };
+            // Up to here a client that disconnects takes its request with it. From here it does not.
+            let running =
+                run::run(self.layer, self.inner, attempt, Request::from_parts(head, body));
+            Unstoppable::new(running.in_current_span()).await
+        }
     }
 }
 

@@ -1,0 +1,15 @@
+//! The engine and the layer, over a memory store with scripted faults, on paused time.
+
+mod announcing;
+mod claims;
+mod crowds;
+mod endings;
+mod fakes;
+mod handlers;
+mod layer;
+mod operations;
+mod properties;
+mod rig;
+mod sharing;
+mod waiting;
+mod web;
