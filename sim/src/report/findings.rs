@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Report;
 use super::results::Listed;
+use super::tables::verdict_counts;
 use super::text::{counted, number, plain, span};
 use crate::judge::{Verdict, Violation};
 use crate::terms::Rule;
@@ -116,10 +117,8 @@ impl Report {
         }
     }
 
-    /// `3 fail, 120 pass`, the worst first.
     pub(super) fn verdict_counts(&self) -> String {
-        let verdicts = self.tallies.total().verdicts.into_iter().rev();
-        Vec::from_iter(verdicts.map(|(verdict, n)| format!("{} {verdict}", number(n)))).join(", ")
+        verdict_counts(&self.tallies.total().verdicts)
     }
 
     /// How much was done, as values and what they are.

@@ -10,9 +10,12 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::html::run_page;
 use super::results::Listed;
+use super::story::Story;
 use super::{FORMAT, Report};
-use crate::history::History;
+use crate::history::{History, What};
+use crate::judge::Violation;
 use crate::source::FileError;
 
 const LIST: &str = "idemlab-files.txt";
@@ -47,9 +50,12 @@ impl Report {
         // The list comes first, so that the next report clears up after a save that was cut short.
         let list = format!("{LIST_HEADING}\n{}\n", files.join("\n"));
         fs::create_dir_all(out).and_then(|()| fs::write(out.join(LIST), list)).map_err(at(out))?;
-        listed.iter().try_for_each(|run| self.save_run(out, run))?;
+        listed.iter().try_for_each(|run| save_run(out, run))?;
         write(out, "report.json", &format!("{:#}\n", self.json()))?;
         write(out, "junit.xml", &self.junit(&listed))?;
+        write(out, "index.html", &self.index_page(&listed))?;
+        write(out, "summary.md", &self.markdown(&listed))?;
+        write(out, "waits.svg", &self.plot_svg())?;
         let state = State { format: FORMAT, report: self };
         create(&out.join(STATE), |to| Ok(serde_json::to_writer(to, &state)?)).map_err(at(out))
     }
@@ -72,24 +78,45 @@ impl Report {
         let State::<Self> { mut report, .. } = serde_json::from_slice(&bytes).map_err(damaged)?;
         let files = report.results.listed().into_iter().map(|run| (run.index, run.history_file()));
         for (index, file) in Vec::from_iter(files) {
-            if let (Some(evidence), Some(file)) = (&mut report.results.0[index].evidence, file) {
-                evidence.history = Some(History::load(&dir.join(file))?);
+            let entry = &mut report.results.0[index];
+            if let (Some(evidence), Some(file)) = (&mut entry.evidence, file) {
+                evidence.history = Some(load_history(&dir.join(file), &entry.violations)?);
             }
         }
         Ok(report)
     }
+}
 
-    fn save_run(&self, out: &Path, run: &Listed) -> Result<(), FileError> {
-        if let Some((file, history)) = run.history_file().zip(run.entry.history()) {
-            let path = out.join(file);
-            create(&path, |to| history.write(to)).map_err(at(&path))?;
-        }
-        if let Some((file, toml)) = run.shrunk_file().zip(run.entry.shrunk.as_ref()) {
-            if !out.join(&file).is_file() {
-                write(out, &file, toml)?;
-            }
-        }
-        Ok(())
+/// Violations point into their history, and whatever tells of them trusts this check.
+fn load_history(path: &Path, violations: &[Violation]) -> Result<History, FileError> {
+    let history = History::load(path)?;
+    let requests =
+        history.events.iter().filter(|event| matches!(event.what, What::Sent { .. })).count();
+    let fits = |violation: &Violation| {
+        violation.events.iter().all(|&index| index < history.events.len())
+            && violation.requests.iter().all(|&request| (request as usize) < requests)
+    };
+    match violations.iter().all(fits) {
+        true => Ok(history),
+        false => Err(FileError::new(
+            path.display(),
+            None,
+            "not the history that the report was saved with",
+        )),
+    }
+}
+
+fn save_run(out: &Path, run: &Listed) -> Result<(), FileError> {
+    if let (Some(history), Some(file), Some(page)) =
+        (run.entry.history(), run.history_file(), run.timeline_file())
+    {
+        let path = out.join(file);
+        create(&path, |to| history.write(to)).map_err(at(&path))?;
+        write(out, &page, &run_page(run, &Story::new(history)))?;
+    }
+    match run.shrunk_file().zip(run.entry.shrunk.as_ref()) {
+        Some((file, toml)) if !out.join(&file).is_file() => write(out, &file, toml),
+        _ => Ok(()),
     }
 }
 

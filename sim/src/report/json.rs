@@ -16,7 +16,6 @@ impl Report {
     pub fn json(&self) -> Value {
         let total = self.tallies.total();
         let listed = self.results.listed();
-        let reached = |situation| self.tallies.situations.get(situation).copied().unwrap_or(0);
         let mut report = json!({
             "format": FORMAT,
             "command": self.command(),
@@ -27,7 +26,7 @@ impl Report {
             "verdicts": total.verdicts,
             "results": Vec::from_iter(listed.iter().map(result)),
             "pairs": Vec::from_iter(self.tallies.pairs().map(pair)),
-            "coverage": BTreeMap::from_iter(Situation::ALL.iter().map(|it| (it, reached(it)))),
+            "coverage": BTreeMap::from_iter(Situation::ALL.iter().map(|&it| (it, self.reached(it)))),
             "failures": self.failures.lines(),
             "doubts": self.all_doubts(),
             "notes": self.notes.lines(),

@@ -6,14 +6,21 @@
 mod findings;
 mod folder;
 mod histogram;
+mod html;
 mod json;
 mod junit;
+mod markdown;
+mod plot;
 mod results;
 mod story;
+mod svg;
 mod tables;
 mod tally;
 mod terminal;
+#[cfg(test)]
+mod tests;
 mod text;
+mod timeline;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -22,6 +29,7 @@ pub use folder::check_folder;
 use results::{Entry, Results};
 use serde::{Deserialize, Serialize};
 use tally::{Remarks, Tallies, add_counts};
+pub use timeline::timeline_svg;
 
 use crate::history::History;
 use crate::judge::{Judgement, Situation, Verdict};
@@ -146,9 +154,17 @@ impl Report {
         Vec::from_iter(self.commands.iter().cloned()).join(" and ")
     }
 
+    fn subject_line(&self) -> Option<String> {
+        (!self.subjects.is_empty())
+            .then(|| format!("Subject: {}", self.subjects.lines().join(", ")))
+    }
+
+    fn reached(&self, situation: Situation) -> u64 {
+        self.tallies.situations.get(&situation).copied().unwrap_or(0)
+    }
+
     fn unreached(&self) -> Vec<Situation> {
-        let all = Situation::ALL.iter().copied();
-        all.filter(|situation| !self.tallies.situations.contains_key(situation)).collect()
+        Situation::ALL.iter().copied().filter(|&situation| self.reached(situation) == 0).collect()
     }
 
     /// The doubts that were added, and the one about coverage.

@@ -1,11 +1,13 @@
 //! Puts a history's events into plain words. Every string that leaves here is inert.
 
+use std::time::Duration;
+
 use super::text::{clip, counted, moment, plain, span};
 use crate::history::{
-    About, Event, Fate, FaultId, History, Record, Request, RequestId, Response, RunId, What,
+    About, CallId, Event, Fate, FaultId, History, Record, Request, RequestId, Response, RunId, What,
 };
 use crate::judge::Violation;
-use crate::terms::{Fault, HARNESS, ServerId};
+use crate::terms::{Fault, HARNESS, ServerId, Site};
 
 /// The most events that are quoted for one violation. The last ones matter most.
 const MAX_QUOTED: usize = 8;
@@ -15,10 +17,10 @@ const MAX_DETAIL_CHARS: usize = 200;
 /// A history, with what its ids stand for.
 pub(super) struct Story<'a> {
     pub history: &'a History,
-    pub requests: Vec<Asked<'a>>,
+    pub faults: Vec<&'a Fault>,
+    requests: Vec<Asked<'a>>,
     runs: Vec<RequestId>,
-    faults: Vec<&'a Fault>,
-    calls: Vec<(ServerId, About)>,
+    calls: Vec<(ServerId, About, Option<Fate>)>,
 }
 
 /// A request as it was sent.
@@ -26,35 +28,107 @@ pub(super) struct Asked<'a> {
     name: &'a str,
     pub server: ServerId,
     pub sent: &'a Request,
+    /// The key without its quotes, if it had any. Good enough to group lanes by.
+    pub key: &'a [u8],
+    pub at: Duration,
+    /// The index of the event with which its client stopped waiting.
+    pub closed: Option<usize>,
 }
 
 impl<'a> Story<'a> {
     pub fn new(history: &'a History) -> Self {
         let mut story =
             Self { history, requests: vec![], runs: vec![], faults: vec![], calls: vec![] };
-        for event in &history.events {
-            match &event.what {
-                What::Sent { name, server, sent, .. } => {
-                    story.requests.push(Asked { name, server: *server, sent });
+        for (index, &Event { at, ref what }) in history.events.iter().enumerate() {
+            match what {
+                &What::Sent { ref name, server, ref sent, .. } => {
+                    let header = sent.key_headers.first().map_or(&[][..], |header| header);
+                    let bare = header.strip_prefix(b"\"").and_then(|key| key.strip_suffix(b"\""));
+                    let key = bare.unwrap_or(header);
+                    story.requests.push(Asked { name, server, sent, key, at, closed: None });
+                }
+                What::Answered { request, .. }
+                | What::Broken { request, .. }
+                | What::Disconnected { request } => {
+                    story.requests[*request as usize].closed.get_or_insert(index);
                 }
                 What::RunStarted { request, .. } => story.runs.push(*request),
                 What::FaultArmed { plan, .. } => story.faults.push(plan),
-                What::CallSent { server, about, .. } => story.calls.push((*server, *about)),
+                What::CallSent { server, about, .. } => story.calls.push((*server, *about, None)),
+                What::CallEnded { call, fate } => story.calls[*call as usize].2 = Some(*fate),
                 _ => {}
             }
         }
         story
     }
 
-    /// The events that show `violation`: when, and what. The last is where it went wrong.
+    pub fn asked(&self, request: RequestId) -> &Asked<'a> {
+        &self.requests[request as usize]
+    }
+
+    pub fn same_key(&self, a: RequestId, b: RequestId) -> bool {
+        let (a, b) = (self.asked(a), self.asked(b));
+        a.key == b.key && a.sent.scope == b.sent.scope
+    }
+
+    pub fn fate(&self, call: CallId) -> Option<Fate> {
+        self.calls[call as usize].2
+    }
+
+    /// The request whose client or handler `what` happened to.
+    pub fn whose(&self, what: &What) -> Option<RequestId> {
+        use What::*;
+        match *what {
+            Sent { request, .. }
+            | Answered { request, .. }
+            | Broken { request, .. }
+            | Disconnected { request }
+            | RunStarted { request, .. }
+            | Inspected { request, .. } => Some(request),
+            RunEnded { run, .. } | RunAbandoned { run } => Some(self.request_of(run)),
+            _ => None,
+        }
+    }
+
+    /// The server that `what` happened to, and the key that it was about.
+    pub fn wire(&self, what: &What) -> Option<(ServerId, About)> {
+        use What::*;
+        match *what {
+            CallEnded { call, .. } => {
+                self.calls.get(call as usize).map(|&(server, about, _)| (server, about))
+            }
+            CallSent { server, about, .. }
+            | FaultHit { server, about, .. }
+            | Announced { server, about }
+            | Notified { server, about, .. } => Some((server, about)),
+            Connected { server, .. }
+            | SubscribeSent { server }
+            | Subscribed { server }
+            | Unsubscribed { server }
+            | Reported { server, .. }
+            | Crashed { server, .. }
+            | Leaked { server, .. } => Some((server, None)),
+            _ => None,
+        }
+    }
+
+    /// The indices of the events that show `violation`. The last is where it went wrong.
+    pub fn quoted(&self, violation: &Violation) -> Vec<usize> {
+        violation.events[violation.events.len().saturating_sub(MAX_QUOTED)..].to_vec()
+    }
+
+    /// Those events in words: when, and what.
     pub fn quote(&self, violation: &Violation) -> Vec<(String, String)> {
-        let last = &violation.events[violation.events.len().saturating_sub(MAX_QUOTED)..];
-        let events = last.iter().filter_map(|&index| self.history.events.get(index));
+        let events = self.quoted(violation).into_iter().map(|index| &self.history.events[index]);
         events.map(|event| (moment(event.at), self.tell(event))).collect()
     }
 
+    pub fn subject(&self, server: ServerId) -> String {
+        plain(&clip(&self.history.setup.server(server).subject, MAX_NAME_CHARS))
+    }
+
     pub fn name(&self, request: RequestId) -> String {
-        plain(&clip(self.requests[request as usize].name, MAX_NAME_CHARS))
+        plain(&clip(self.asked(request).name, MAX_NAME_CHARS))
     }
 
     pub fn request_of(&self, run: RunId) -> RequestId {
@@ -63,7 +137,7 @@ impl<'a> Story<'a> {
 
     /// The `Idempotency-Key` as it was sent.
     pub fn key(&self, request: RequestId) -> String {
-        let headers = &self.requests[request as usize].sent.key_headers;
+        let headers = &self.asked(request).sent.key_headers;
         let values = Vec::from_iter(headers.iter().cloned().map(String::from));
         match values.is_empty() {
             true => "no key".to_owned(),
@@ -77,8 +151,8 @@ impl<'a> Story<'a> {
         ((run as usize) < self.runs.len()).then_some(run)
     }
 
-    pub fn is_marked_as_replay(&self, request: RequestId, response: &Response) -> bool {
-        let server = self.history.setup.server(self.requests[request as usize].server);
+    fn is_marked_as_replay(&self, request: RequestId, response: &Response) -> bool {
+        let server = self.history.setup.server(self.asked(request).server);
         response.header(&server.behaviour.replay_header).next().is_some()
     }
 
@@ -102,11 +176,7 @@ impl<'a> Story<'a> {
             }
             Disconnected { request } => format!("the client of `{}` hangs up", self.name(*request)),
             RunStarted { run, request } => {
-                format!(
-                    "{} starts on {}",
-                    self.handler(*run),
-                    place(self.requests[*request as usize].server)
-                )
+                format!("{} starts on {}", self.handler(*run), place(self.asked(*request).server))
             }
             RunEnded { run, response: Some(response) } => {
                 format!("{} returns {}", self.handler(*run), response.status)
@@ -125,7 +195,7 @@ impl<'a> Story<'a> {
                 format!("server {server} calls the store{}", self.about(*about))
             }
             CallEnded { call, fate } => {
-                let (server, about) = self.calls[*call as usize];
+                let (server, about, _) = self.calls[*call as usize];
                 format!("server {server}'s store call{} {}", self.about(about), fate_of_call(*fate))
             }
             SubscribeSent { server } => format!("server {server} asks to listen"),
@@ -195,9 +265,7 @@ impl<'a> Story<'a> {
 pub(super) fn target(plan: &Fault) -> String {
     match (plan.on, plan.database) {
         (Some(server), _) => place(server),
-        (None, Some(database)) if plan.kind.site() == crate::terms::Site::Database => {
-            database.to_string()
-        }
+        (None, Some(database)) if plan.kind.site() == Site::Database => database.to_string(),
         (None, _) => "every server".to_owned(),
     }
 }

@@ -41,6 +41,18 @@ pub(super) fn tail(text: &str, limit: usize) -> String {
     }
 }
 
+/// Lines of about `width` characters, broken between words.
+pub(super) fn wrap(text: &str, width: usize) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split_whitespace() {
+        match lines.last_mut() {
+            Some(line) if line.len() + word.len() < width => *line += &format!(" {word}"),
+            _ => lines.push(word.to_owned()),
+        }
+    }
+    lines
+}
+
 /// `1,234,567`
 pub(super) fn number(n: u64) -> String {
     indicatif::HumanCount(n).to_string()

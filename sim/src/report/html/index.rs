@@ -1,0 +1,186 @@
+//! The front page: the verdict, each broken rule with its best example, the claim, the matrix and
+//! coverage.
+
+use maud::{Markup, html};
+
+use super::matrix::matrix;
+use super::run::{explanation, pointers};
+use super::{badge, page, prose};
+use crate::judge::{Situation, Verdict};
+use crate::report::Report;
+use crate::report::findings::{Finding, reasons};
+use crate::report::results::Listed;
+use crate::report::story::Story;
+use crate::report::tables::{CLAIM, CLAIM_COLUMNS};
+use crate::report::text::{counted, number, plain, some_of};
+
+const MAX_CASES: usize = 60;
+const MAX_REASONS: usize = 60;
+const MAX_NAMES: usize = 12;
+
+impl Report {
+    pub(in crate::report) fn index_page(&self, listed: &[Listed]) -> String {
+        let findings = self.findings(listed);
+        let sections = [
+            ("Failures", self.failures_section(&findings)),
+            ("Inconclusive", self.inconclusive_section(listed)),
+            ("Waiting", self.waiting_section()),
+            ("Scenarios", Some(self.scenarios_section(listed))),
+            ("Coverage", Some(self.coverage_section())),
+        ];
+        let sections =
+            Vec::from_iter(sections.into_iter().filter_map(|(name, body)| Some((name, body?))));
+        let command = format!("idemlab {}", self.command());
+        let nav = html! {
+            strong { (plain(&command)) }
+            @for (name, _) in &sections { a href={ "#" (name.to_lowercase()) } { (name) } }
+        };
+        let main = html! {
+            (self.header())
+            @for (name, body) in &sections { section id=(name.to_lowercase()) { h2 { (name) } (body) } }
+        };
+        page(&format!("{command}: {}", self.verdict()), nav, main)
+    }
+
+    fn header(&self) -> Markup {
+        html! {
+            header {
+                (badge(self.verdict()))
+                h1 { (self.headline()) }
+                @for line in self.subject_line().into_iter().chain(self.context()) { p.muted { (prose(&line)) } }
+                dl.totals {
+                    @for (value, what) in self.totals() { div { dt { (what) } dd { (value) } } }
+                    @for (verdict, &count) in self.tallies.total().verdicts.iter().rev() {
+                        div { dt { (verdict.name().replace('-', " ")) } dd { (number(count)) } }
+                    }
+                }
+            }
+        }
+    }
+
+    fn failures_section(&self, findings: &[Finding]) -> Option<Markup> {
+        (!findings.is_empty() || !self.failures.is_empty()).then(|| {
+            html! {
+                @for failure in self.failures.lines() { p.message.fail { (prose(&failure)) } }
+                @for it in findings { (finding(it)) }
+            }
+        })
+    }
+
+    fn inconclusive_section(&self, listed: &[Listed]) -> Option<Markup> {
+        let (doubts, reasons) = (self.all_doubts(), reasons(listed, Verdict::Inconclusive));
+        (!doubts.is_empty() || !reasons.is_empty()).then(|| {
+            html! {
+                p.lede { "These broke no rule, but did not show what they set out to." }
+                div.card {
+                    @for doubt in &doubts { p.message.inconclusive { (prose(doubt)) } }
+                    @for group in reasons.iter().take(MAX_REASONS) {
+                        p.message.inconclusive { (prose(&group.reason)) }
+                        ul { @for run in group.runs.iter().take(MAX_NAMES) { li { (link(run)) } } }
+                    }
+                }
+            }
+        })
+    }
+
+    fn waiting_section(&self) -> Option<Markup> {
+        let plot = self.plot()?;
+        Some(html! {
+            p.lede {
+                (CLAIM) ". A healthy notifier should make the wait short. A faulty one may make it as "
+                "long as having none, and must break no rule."
+            }
+            div.card {
+                (plot.inline())
+                details {
+                    summary { "Show as a table" }
+                    table {
+                        thead { tr {
+                            @for (heading, is_figure) in CLAIM_COLUMNS { th.figure[is_figure] scope="col" { (heading) } }
+                        } }
+                        @for row in self.claim_rows() {
+                            tr { @for (cell, (_, is_figure)) in row.iter().zip(CLAIM_COLUMNS) { td.figure[is_figure] { (cell) } } }
+                        }
+                    }
+                }
+            }
+        })
+    }
+
+    fn scenarios_section(&self, listed: &[Listed]) -> Markup {
+        let skipped = reasons(listed, Verdict::NotApplicable);
+        html! {
+            p.lede { "Each column is a store and a notifier. A named scenario's cell opens its timeline." }
+            div.card {
+                (matrix(self, listed))
+                @if !skipped.is_empty() {
+                    details {
+                        summary { "Why some are not applicable (n/a)" }
+                        table {
+                            @for group in skipped.iter().take(MAX_REASONS) {
+                                tr { td { (prose(&group.reason)) } td.muted { (some_of(&group.scenarios(), MAX_NAMES)) } }
+                            }
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    fn coverage_section(&self) -> Markup {
+        let runs = self.tallies.total().runs.max(1);
+        let missed =
+            if self.requires_coverage { Verdict::Inconclusive } else { Verdict::NotApplicable };
+        html! {
+            p.lede { "Rare situations, and how many runs reached each. A long sweep has to reach them all." }
+            div.card { table.coverage {
+                thead { tr { th scope="col" { "situation" } th scope="col" { "meaning" } th.figure scope="col" { "runs" } th scope="col" { "share" } } }
+                @for &situation in Situation::ALL {
+                    @let reached = self.reached(situation);
+                    tr {
+                        th scope="row" { (situation) }
+                        td.muted { (prose(situation.about())) }
+                        td.figure { @if reached == 0 { span class={ "badge " (missed) } { "never" } } @else { (number(reached)) } }
+                        td { svg.bar aria-hidden="true" { rect height="6" width={ ((reached * 100).div_ceil(runs)) "%" } {} } }
+                    }
+                }
+            } }
+        }
+    }
+}
+
+fn finding(finding: &Finding) -> Markup {
+    let others = finding.cases.get(1..).unwrap_or_default();
+    let others = &others[..others.len().min(MAX_CASES)];
+    html! {
+        article.card {
+            h3 {
+                (badge(if finding.is_known { Verdict::Known } else { Verdict::Fail })) " " (finding.rule) " "
+                span.muted { "· " (finding.class()) " · " (counted(finding.runs, "run")) }
+            }
+            p.muted { "The rule: " (prose(finding.rule.about())) }
+            @if let Some(case) = finding.cases.first() {
+                p { "In " (link(case.listed)) ". " span.muted { (prose(&case.listed.entry.about)) } }
+                (explanation(case.violation, case.listed.entry.history().map(Story::new).as_ref()))
+                (pointers(case.listed, ""))
+            }
+            @if !others.is_empty() {
+                details {
+                    summary { "Show " (others.len()) " of the " (counted(finding.runs - 1, "other run")) " that broke it" }
+                    table { @for case in others {
+                        tr { td { (link(case.listed)) } td { (prose(&case.violation.message)) } }
+                    } }
+                }
+            }
+        }
+    }
+}
+
+/// A run's name. It leads to its page, or else shows how to get one.
+fn link(run: &Listed) -> Markup {
+    let name = format!("{} on {}", plain(&run.entry.scenario), run.entry.pair);
+    html! {
+        @if let Some(page) = run.timeline_file() { a href=(page) { (name) } }
+        @else { (name) @if let Some(rerun) = &run.entry.rerun { br; code { (plain(rerun)) } } }
+    }
+}

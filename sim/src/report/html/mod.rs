@@ -1,0 +1,49 @@
+//! The HTML pages: an index, and a page for each run that kept its history.
+//!
+//! Each page holds all that it shows and has no script. `maud` escapes whatever is spliced in; only
+//! the style sheets go in unescaped.
+
+mod index;
+mod matrix;
+mod run;
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+pub(super) use run::run_page;
+
+use super::svg;
+use super::text::plain;
+use crate::judge::Verdict;
+
+fn page(title: &str, nav: Markup, main: Markup) -> String {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (plain(title)) }
+                style { (PreEscaped(svg::STYLE)) (PreEscaped(include_str!("../style/page.css"))) }
+            }
+            body { nav { (nav) } main { (main) } }
+        }
+    };
+    page.into_string() + "\n"
+}
+
+fn badge(verdict: Verdict) -> Markup {
+    html! { span class={ "badge " (verdict) } { (verdict.name().replace('-', " ")) } }
+}
+
+/// A sentence, with what it has between backticks set as code.
+fn prose(text: &str) -> Markup {
+    let text = plain(text);
+    let is_balanced = text.matches('`').count().is_multiple_of(2);
+    html! {
+        @if is_balanced {
+            @for (index, part) in text.split('`').enumerate() {
+                @if index % 2 == 1 { code { (part) } } @else { (part) }
+            }
+        } @else { (text) }
+    }
+}

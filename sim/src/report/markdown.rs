@@ -1,0 +1,152 @@
+//! The summary for a repository browser. Its only link is to `waits.svg`, so the two travel alone.
+
+use super::Report;
+use super::findings::{Finding, reasons};
+use super::results::Listed;
+use super::tables::{CLAIM, CLAIM_COLUMNS, cell_text, generated_text, matrix_rows};
+use super::text::{counted, number, plain, some_of};
+use crate::judge::{Situation, Verdict};
+
+const MAX_REASONS: usize = 40;
+const MAX_NAMES: usize = 4;
+
+impl Report {
+    pub(super) fn markdown(&self, listed: &[Listed]) -> String {
+        let totals = Vec::from_iter(
+            self.totals().into_iter().map(|(value, what)| format!("{value} {what}")),
+        );
+        let facts = [totals.join(", "), self.verdict_counts()];
+        let facts = self.subject_line().into_iter().chain(facts).chain(self.context());
+        let failures = self.findings(listed).into_iter().map(|it| finding(&it));
+        let failures = failures.chain(self.failures.lines().into_iter().map(|line| escape(&line)));
+        let doubts = self.all_doubts().into_iter().map(|line| escape(&line));
+        let sections = [
+            ("Failures", list(failures)),
+            ("Inconclusive", list(doubts.chain(by_reason(listed, Verdict::Inconclusive)))),
+            ("Waiting", self.waiting_markdown()),
+            ("Scenarios", self.matrix_markdown(listed)),
+            ("Not applicable", list(by_reason(listed, Verdict::NotApplicable))),
+            ("Coverage", self.coverage_markdown()),
+        ];
+        let mut text = format!("# idemlab {}: {}\n\n", escape(&self.command()), self.verdict());
+        text += &format!("**{}**\n\n{}", self.headline(), list(facts.map(|fact| escape(&fact))));
+        for (heading, body) in sections.iter().filter(|(_, body)| !body.is_empty()) {
+            text += &format!("\n## {heading}\n\n{body}");
+        }
+        text
+    }
+
+    fn waiting_markdown(&self) -> String {
+        if self.tallies.total().waits.is_empty() {
+            return String::new();
+        }
+        let columns = CLAIM_COLUMNS.map(|(heading, is_figure)| {
+            (heading.to_owned(), if is_figure { "--:" } else { "---" })
+        });
+        format!(
+            "![{CLAIM}](waits.svg)\n\n{}",
+            table(&columns, self.claim_rows().into_iter().map(Vec::from))
+        )
+    }
+
+    fn matrix_markdown(&self, listed: &[Listed]) -> String {
+        let pairs = Vec::from_iter(self.tallies.pairs());
+        let mut columns = vec![("scenario".to_owned(), "---")];
+        columns.extend(
+            pairs.iter().map(|(pair, _)| (format!("{} +{}", pair.store, pair.notifier), ":-:")),
+        );
+        let line = |name: &str, cells: Vec<Option<(Verdict, String)>>| {
+            let cells = cells.into_iter().map(|cell| match cell {
+                Some((verdict, text)) if verdict > Verdict::Pass => format!("**{text}**"),
+                cell => cell.map(|(_, text)| text).unwrap_or_default(),
+            });
+            Vec::from_iter([escape(name)].into_iter().chain(cells))
+        };
+        let mut rows = Vec::from_iter(matrix_rows(listed).iter().map(|row| {
+            let cells = pairs.iter().map(|&(pair, _)| {
+                row.on(pair).map(|run| (run.entry.verdict, cell_text(run.entry)))
+            });
+            line(row.scenario, cells.collect())
+        }));
+        let generated = Vec::from_iter(pairs.iter().map(|(_, tally)| generated_text(tally)));
+        if generated.iter().any(Option::is_some) {
+            rows.push(line("generated scenarios", generated));
+        }
+        if rows.is_empty() { String::new() } else { table(&columns, rows) }
+    }
+
+    fn coverage_markdown(&self) -> String {
+        let columns = [("situation", "---"), ("meaning", "---"), ("runs", "--:")];
+        let row =
+            |&it: &Situation| vec![it.to_string(), it.about().to_owned(), number(self.reached(it))];
+        table(
+            &columns.map(|(heading, side)| (heading.to_owned(), side)),
+            Situation::ALL.iter().map(row),
+        )
+    }
+}
+
+fn finding(finding: &Finding) -> String {
+    let mut text =
+        format!("**{}** ({}, {}).", finding.rule, finding.class(), counted(finding.runs, "run"));
+    if let Some(case) = finding.cases.first() {
+        let entry = case.listed.entry;
+        let label =
+            if case.violation.beyond_specification { ", beyond the specification" } else { "" };
+        text += &format!(
+            " In {} on {}{label}: {}",
+            escape(&entry.scenario),
+            entry.pair,
+            escape(&case.violation.message)
+        );
+        text.extend(
+            finding.excuse().map(|excuse| format!("\n  - Known because: {}", escape(&excuse))),
+        );
+        text.extend(entry.rerun.iter().map(|rerun| format!("\n  - Run it again: {}", code(rerun))));
+    }
+    text
+}
+
+fn by_reason(listed: &[Listed], verdict: Verdict) -> Vec<String> {
+    let groups = reasons(listed, verdict).into_iter().take(MAX_REASONS);
+    groups
+        .map(|it| escape(&format!("{} ({})", it.reason, some_of(&it.scenarios(), MAX_NAMES))))
+        .collect()
+}
+
+fn list(items: impl IntoIterator<Item = String>) -> String {
+    items.into_iter().filter(|item| !item.is_empty()).map(|item| format!("- {item}\n")).collect()
+}
+
+fn table(columns: &[(String, &str)], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let headings = Vec::from_iter(columns.iter().map(|(heading, _)| heading.clone()));
+    let sides = Vec::from_iter(columns.iter().map(|(_, side)| (*side).to_owned()));
+    [headings, sides]
+        .into_iter()
+        .chain(rows)
+        .map(|row| format!("| {} |\n", row.join(" | ")))
+        .collect()
+}
+
+/// Text that stays text, in a table's cell or at the start of an item.
+fn escape(text: &str) -> String {
+    let (line, mut escaped) = (plain(text.trim()), String::new());
+    for (index, c) in line.char_indices() {
+        let (before, after) = (&line[..index], &line[index + c.len_utf8()..]);
+        let is_markup = match c {
+            '-' | '+' => index == 0,
+            '.' | ')' => before.ends_with("www") || before.bytes().all(|it| it.is_ascii_digit()),
+            ':' => !after.starts_with(' '),
+            _ => "\\`*_[]<>|&~#$@".contains(c),
+        };
+        escaped.extend(is_markup.then_some('\\').into_iter().chain([c]));
+    }
+    escaped
+}
+
+/// A code span, fenced by more backticks than the text has.
+fn code(text: &str) -> String {
+    let fence = "`".repeat(text.matches('`').count() + 1);
+    let pad = if text.contains('`') { " " } else { "" };
+    format!("{fence}{pad}{}{pad}{fence}", plain(text))
+}
