@@ -149,8 +149,7 @@ impl<W: World> Driver<'_, W> {
 
     /// Ends every fault and run, waits for the answers that are due, and asks each server for more.
     async fn settle(&mut self) -> io::Result<()> {
-        // A `send` as the last step would otherwise never get as far as its server.
-        tokio::task::yield_now().await;
+        self.run_course().await;
         self.heal_all().await;
         self.stage.gate.open();
         self.stage.recorder.record(What::Settling);
@@ -158,6 +157,14 @@ impl<W: World> Driver<'_, W> {
         self.probe_servers().await;
         self.world.take_stock().await;
         self.failure.take().map_or(Ok(()), Err)
+    }
+
+    /// Lets requests that no step holds go on as planned, under the faults that are in force. A
+    /// generated scenario has no steps that wait for answers, and its last ones would be cut short.
+    async fn run_course(&mut self) {
+        if self.held.is_empty() {
+            self.drain_clients(self.patience()).await;
+        }
     }
 
     async fn drain_clients(&mut self, patience: Duration) {

@@ -67,6 +67,13 @@ impl Response {
         let named = self.headers.iter().filter(|(has, _)| has.eq_ignore_ascii_case(name));
         named.map(|(_, value)| value)
     }
+
+    /// The response as a handler gives it.
+    pub fn to_http(&self) -> http::Result<http::Response<Bytes>> {
+        let head = http::Response::builder().status(self.status);
+        let head = self.headers.iter().fold(head, |head, (name, value)| head.header(name, &**value));
+        head.body(self.body.0.clone())
+    }
 }
 
 /// A row or a hash as it lies in the store. What is null or absent there is `None`.

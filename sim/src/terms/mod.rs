@@ -70,3 +70,9 @@ pub fn unknown<'a>(what: &str, text: &str, names: impl IntoIterator<Item = &'a s
         None => format!("unknown {what} `{shown}`"),
     }
 }
+
+/// A command line that a POSIX shell splits back into `words`.
+pub fn shell_words<W: AsRef<str>>(words: impl IntoIterator<Item = W>) -> String {
+    let quote = |word: W| shlex::try_quote(word.as_ref()).map(String::from).unwrap_or_default();
+    words.into_iter().map(quote).collect::<Vec<_>>().join(" ")
+}

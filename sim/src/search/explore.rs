@@ -1,0 +1,157 @@
+//! Places every applicable fault at every wire message of a scenario, then every pair of them.
+//!
+//! A later fault is placed on the messages of the run that the earlier ones made, since a fault
+//! adds retries, reconnects and polls. Each lasts a fixed time: lengths are the sweep's to vary.
+
+use std::time::Duration;
+
+use super::{Pool, Target};
+use crate::history::{History, What};
+use crate::judge::Verdict;
+use crate::report::Report;
+use crate::scenario::{Plain, Scenario, Step};
+use crate::simulated::Breakdown;
+use crate::terms::{Database, Fault, FaultKind, Pair, Site, named};
+
+/// Long enough to outlast several polls, and short enough that the scenario's waits outlast it.
+const FAULT_LENGTH: Duration = Duration::from_millis(600);
+/// Time is mostly idle here, and idle ticks are nearly the whole cost.
+const TICK: Duration = Duration::from_millis(5);
+
+named! {
+    /// Which faults are placed.
+    pub enum Placeable {
+        /// Every fault that applies.
+        All = "all",
+        /// Those that touch only the notifier.
+        Notifier = "notifier",
+    }
+}
+
+/// An exhaustive search around some scenarios.
+pub struct Exploration<'a> {
+    /// The implementation.
+    pub target: &'a Target,
+    /// The most faults in one run.
+    pub depth: usize,
+    /// Which faults.
+    pub faults: Placeable,
+}
+
+/// A scenario with some faults placed, on one pair.
+#[derive(Clone)]
+struct Node<'a> {
+    base: &'a Scenario,
+    pair: Pair,
+    /// The message that each comes before, and its index among the candidates.
+    placed: Vec<(u32, usize)>,
+}
+
+impl Exploration<'_> {
+    /// Runs every placement. `on_count` is told how many first faults there are to place.
+    pub fn run(&self, scenarios: &[Scenario], pairs: &[Pair], pool: &Pool<'_>, on_count: impl Fn(u64)) -> Result<Report, Breakdown> {
+        let mut report = Report::new("explore");
+        let mut firsts = Vec::new();
+        for (base, &pair) in scenarios.iter().flat_map(|base| pairs.iter().map(move |pair| (base, pair))) {
+            match self.target.obstacle(base, pair) {
+                Some(reason) => report.skip(&base.name, &base.about, pair, reason),
+                None => firsts.extend(self.visit(&Node { base, pair, placed: Vec::new() }, &mut report)?),
+            }
+        }
+        on_count(firsts.len() as u64);
+        report.merge(pool.work_through("explore", firsts.into_iter(), |first, report| {
+            let mut pending = vec![first];
+            while let Some(node) = pending.pop() {
+                pending.extend(self.visit(&node, report)?);
+            }
+            Ok(())
+        })?);
+        Ok(report)
+    }
+
+    /// Runs `node`, and gives the placements that add one fault to it.
+    fn visit<'a>(&self, node: &Node<'a>, report: &mut Report) -> Result<Vec<Node<'a>>, Breakdown> {
+        let candidates = self.candidates(node.base, node.pair);
+        let scenario = node.scenario(&candidates);
+        let mut run = self.target.run(&scenario, node.pair, &[])?;
+        let depth = self.depth.to_string();
+        let selector = [&node.base.name, "--depth", &depth, "--faults", self.faults.name()];
+        run.rerun = self.target.command("explore", &selector, node.pair);
+        let has_failed = run.judgement.verdict == Verdict::Fail;
+        run.shrunk = has_failed.then(|| scenario.to_toml());
+        let messages = if has_failed || node.placed.len() == self.depth { 0 } else { messages(&run.history) };
+        if !node.placed.is_empty() {
+            report.count(&format!("placements at depth {}", node.placed.len()), 1);
+        }
+        report.add(run);
+
+        let places = (1..=messages).flat_map(|message| (0..candidates.len()).map(move |fault| (message, fault)));
+        let later = places.filter(|place| node.placed.last().is_none_or(|last| place > last));
+        Ok(later.map(|place| Node { placed: [&node.placed[..], &[place]].concat(), ..*node }).collect())
+    }
+
+    /// Each fault on each server or database that it could act on.
+    fn candidates(&self, base: &Scenario, pair: Pair) -> Vec<Fault> {
+        let first_request = base.steps.iter().find_map(Step::introduces).map(str::to_owned);
+        let is_wanted = |kind: &&FaultKind| self.faults == Placeable::All || kind.is_notifier_fault();
+        let aimed = FaultKind::ALL.iter().filter(is_wanted).flat_map(|&kind| {
+            let names_a_key = matches!(kind, FaultKind::ForgeEarly | FaultKind::FloodNotifications);
+            let fault = Fault {
+                key_of: first_request.clone().filter(|_| names_a_key),
+                lasts: (!kind.is_momentary()).then_some(FAULT_LENGTH),
+                ..Fault::new(kind)
+            };
+            match kind.site() {
+                _ if kind == FaultKind::WipeDatabase => vec![fault],
+                Site::Database => Database::ALL.iter().map(|&it| Fault { database: Some(it), ..fault.clone() }).collect(),
+                _ => (1..=base.fleet_size()).map(|it| Fault { on: Some(it), ..fault.clone() }).collect(),
+            }
+        });
+        let applies = |fault: &Fault| {
+            let step = Step::Fault(fault.clone());
+            step.obstacle(self.target.fleet(), pair, crate::history::WorldKind::Simulated).is_none()
+        };
+        aimed.filter(applies).collect()
+    }
+}
+
+impl Node<'_> {
+    /// The base with the faults set just after its first request. They lawfully change outcomes, so
+    /// its expectations become mere waits, and the rules alone decide.
+    fn scenario(&self, candidates: &[Fault]) -> Scenario {
+        let faults: Vec<Fault> =
+            self.placed.iter().map(|&(message, fault)| Fault { at_message: Some(message), ..candidates[fault].clone() }).collect();
+        let mut scenario = self.base.clone();
+        scenario.tick.get_or_insert(TICK);
+        if faults.is_empty() {
+            return scenario;
+        }
+        for fault in &faults {
+            let target = fault.on.map(|server| format!(" on {server}")).or(fault.database.map(|it| format!(" of {it}")));
+            scenario.name += &format!(" + {}{} at {}", fault.kind, target.unwrap_or_default(), fault.at_message.unwrap_or(0));
+        }
+        scenario.seed = Some(0);
+        scenario.steps.retain(|step| !matches!(step, Step::Reported(_)));
+        for step in &mut scenario.steps {
+            if let Step::Expect(expect) = step {
+                *step = Step::Plain(Plain::Answered(expect.name.clone()));
+            }
+        }
+        let after_first_request = scenario.steps.iter().position(|step| step.introduces().is_some()).map_or(0, |at| at + 1);
+        scenario.steps.splice(after_first_request..after_first_request, faults.into_iter().map(Step::Fault));
+        scenario
+    }
+}
+
+/// The wire messages from the first request until the scenario's own requests are all answered.
+fn messages(history: &History) -> u32 {
+    let is_request = |what: &&What| matches!(what, What::Sent { .. });
+    let story = history.events.iter().map(|event| &event.what).skip_while(|what| !is_request(what));
+    let weight = |what: &What| match what {
+        // A call, an announcement and a subscription each have a reply.
+        What::CallSent { .. } | What::Announced { .. } | What::SubscribeSent { .. } => 2,
+        What::Notified { forged: false, .. } => 1,
+        _ => 0,
+    };
+    story.take_while(|what| **what != What::Settling).map(weight).sum()
+}

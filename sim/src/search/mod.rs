@@ -1,0 +1,78 @@
+//! Looks for broken rules in the simulation: over named scenarios, seeds, and fault placements.
+
+mod explore;
+mod generator;
+mod pool;
+mod shrink;
+mod sweep;
+mod twins;
+
+pub use explore::{Exploration, Placeable};
+pub use generator::{generate, generate_calm};
+pub use pool::Pool;
+pub use shrink::shrink;
+pub use sweep::{Seeds, Sweep, pair_of_seed};
+pub use twins::{Comparison, Twins};
+
+use crate::history::WorldKind;
+use crate::judge::judge;
+use crate::report::{Report, Run};
+use crate::scenario::Scenario;
+use crate::simulated::{self, Breakdown};
+use crate::subject::Implementation;
+use crate::terms::Pair;
+
+/// An implementation under test, and how a command line asks for it.
+#[derive(Clone)]
+pub struct Target {
+    /// What every server runs.
+    pub implementation: Implementation,
+    /// The mutant's name, unless it is the reference.
+    pub mutant: Option<String>,
+}
+
+impl Target {
+    /// The reference.
+    pub fn reference() -> Self {
+        Self { implementation: crate::subject::reference(), mutant: None }
+    }
+
+    /// Simulates `scenario`, and judges it. `selector` is the words that pick it on a command line.
+    pub fn run(&self, scenario: &Scenario, pair: Pair, selector: &[&str]) -> Result<Run, Breakdown> {
+        let history = simulated::play(scenario, pair, &self.implementation)?;
+        let judgement = judge(&history);
+        Ok(Run::new(history, judgement, self.command("sim", selector, pair)))
+    }
+
+    /// Runs each of `scenarios` on each of `pairs` where it applies.
+    pub fn run_named(&self, scenarios: &[Scenario], pairs: &[Pair], pool: &Pool<'_>) -> Result<Report, Breakdown> {
+        let cases = scenarios.iter().flat_map(|scenario| pairs.iter().map(move |&pair| (scenario, pair)));
+        pool.work_through("sim", cases, |(scenario, pair), report| {
+            match self.obstacle(scenario, pair) {
+                Some(reason) => report.skip(&scenario.name, &scenario.about, pair, reason),
+                None => report.add(self.run(scenario, pair, &[&scenario.name])?),
+            }
+            Ok(())
+        })
+    }
+
+    /// Why `scenario` cannot be simulated on `pair`, if it cannot.
+    pub fn obstacle(&self, scenario: &Scenario, pair: Pair) -> Option<String> {
+        scenario.obstacle(self.fleet(), pair, WorldKind::Simulated)
+    }
+
+    /// The scenario of `seed`.
+    pub fn generate(&self, seed: u64, pair: Pair) -> Scenario {
+        generate(seed, self.fleet(), pair, WorldKind::Simulated)
+    }
+
+    fn fleet(&self) -> &[crate::profile::Profile] {
+        std::slice::from_ref(&self.implementation.profile)
+    }
+
+    fn command(&self, verb: &str, selector: &[&str], pair: Pair) -> String {
+        let pair = ["--store", pair.store.name(), "--notifier", pair.notifier.name()];
+        let mutant = self.mutant.iter().flat_map(|name| ["--mutant", name.as_str()]);
+        crate::terms::shell_words(["idemlab", verb].into_iter().chain(selector.iter().copied()).chain(pair).chain(mutant))
+    }
+}

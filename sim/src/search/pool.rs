@@ -1,0 +1,64 @@
+//! Spreads runs over threads. A run stays on one thread, so the results do not depend on how many.
+
+use std::num::NonZeroUsize;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
+
+use crate::judge::Verdict;
+use crate::report::Report;
+use crate::simulated::Breakdown;
+
+/// How to get through many runs.
+#[derive(Clone, Copy)]
+pub struct Pool<'a> {
+    /// How many at once.
+    pub jobs: NonZeroUsize,
+    /// Whether to start no more after one has failed.
+    pub fail_fast: bool,
+    /// Called after each.
+    pub on_progress: &'a (dyn Fn() + Sync),
+}
+
+impl Default for Pool<'_> {
+    fn default() -> Self {
+        let jobs = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
+        Self { jobs, fail_fast: false, on_progress: &|| {} }
+    }
+}
+
+impl Pool<'_> {
+    /// Gives each of `items` to `work`, with the report of the thread that it is on.
+    pub fn work_through<T>(
+        &self,
+        command: &str,
+        items: impl Iterator<Item = T> + Send,
+        work: impl Fn(T, &mut Report) -> Result<(), Breakdown> + Sync,
+    ) -> Result<Report, Breakdown> {
+        let items = Mutex::new(items);
+        let is_stopped = AtomicBool::new(false);
+        let next = || match is_stopped.load(Ordering::Relaxed) {
+            true => None,
+            false => items.lock().unwrap_or_else(PoisonError::into_inner).next(),
+        };
+        let worker = || {
+            let mut report = Report::new(command);
+            while let Some(item) = next() {
+                let outcome = work(item, &mut report);
+                if outcome.is_err() || (self.fail_fast && report.verdict() == Verdict::Fail) {
+                    is_stopped.store(true, Ordering::Relaxed);
+                }
+                outcome?;
+                (self.on_progress)();
+            }
+            Ok(report)
+        };
+        std::thread::scope(|scope| {
+            let workers: Vec<_> = (0..self.jobs.get()).map(|_| scope.spawn(worker)).collect();
+            let mut all = Report::new(command);
+            for worker in workers {
+                all.merge(worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+            }
+            Ok(all)
+        })
+    }
+}

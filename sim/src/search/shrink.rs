@@ -1,0 +1,269 @@
+//! Reduces a failing generated scenario to a short one that breaks the same rule.
+//!
+//! A case that fails by a millisecond would pass on real servers. So where the failure is plain
+//! even at a live run's precision, it has to stay so.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::Target;
+use super::generator::with_waits;
+use crate::history::{Precision, What};
+use crate::judge::judge;
+use crate::scenario::{Connections, Options, Plain, Scenario, Send, Step};
+use crate::simulated::{self, Breakdown};
+use crate::terms::{Fault, Pair, Rule};
+
+/// The most simulations that one shrinking may take.
+const BUDGET: u32 = 600;
+const AS_IF_LIVE: Precision = Precision { hop: Duration::from_millis(30), clock: Duration::from_millis(30) };
+
+/// Steps with their times in milliseconds, so that taking one out moves no other.
+type Timed = Vec<(u64, Step)>;
+
+/// The shortest form of `scenario` that was found to break `rule` first. It must break it as given,
+/// and have only `send`, `fault` and `wait` steps, as generated ones do.
+pub fn shrink(target: &Target, scenario: &Scenario, pair: Pair, rule: Rule) -> Result<Scenario, Breakdown> {
+    let mut shrinker = Shrinker {
+        target,
+        pair,
+        rule,
+        frame: Scenario { steps: Vec::new(), ..scenario.clone() },
+        steps: timed(&scenario.steps),
+        is_plain: false,
+        budget: BUDGET,
+    };
+    shrinker.keep_one_key()?;
+    loop {
+        let before = (shrinker.frame.clone(), shrinker.steps.clone());
+        shrinker.drop_steps()?;
+        shrinker.widen_margins()?;
+        shrinker.simplify_steps()?;
+        shrinker.simplify_times()?;
+        shrinker.simplify_frame()?;
+        if (&before.0, &before.1) == (&shrinker.frame, &shrinker.steps) {
+            break;
+        }
+    }
+    shrinker.rename()?;
+    let mut shrunk = assemble(&shrinker.frame, &shrinker.steps);
+    shrunk.about = format!("Breaks {rule} on {pair}; shrunk from {}", scenario.name);
+    (shrunk.store, shrunk.notifier) = (Some(pair.store), Some(pair.notifier));
+    Ok(shrunk)
+}
+
+fn timed(steps: &[Step]) -> Timed {
+    let mut now = 0;
+    let stamp = |step: &Step| match step {
+        Step::Plain(Plain::Wait(length)) => {
+            now += length.as_millis() as u64;
+            None
+        }
+        step => Some((now, step.clone())),
+    };
+    steps.iter().filter_map(stamp).collect()
+}
+
+fn assemble(frame: &Scenario, steps: &Timed) -> Scenario {
+    Scenario { steps: with_waits(steps.iter().cloned()), ..frame.clone() }
+}
+
+struct Shrinker<'a> {
+    target: &'a Target,
+    pair: Pair,
+    rule: Rule,
+    /// The best scenario so far, less its steps.
+    frame: Scenario,
+    steps: Timed,
+    /// Whether it breaks the rule even at a live run's precision.
+    is_plain: bool,
+    budget: u32,
+}
+
+impl Shrinker<'_> {
+    /// `None` if the rule holds; otherwise, whether it is plainly broken.
+    fn test(&mut self, frame: &Scenario, steps: &Timed) -> Result<Option<bool>, Breakdown> {
+        let scenario = assemble(frame, steps);
+        if self.budget == 0 || scenario.check().is_err() {
+            return Ok(None);
+        }
+        self.budget -= 1;
+        let mut history = simulated::play(&scenario, self.pair, &self.target.implementation)?;
+        let breaks = |history| judge(history).violations.first().is_some_and(|first| first.rule == self.rule);
+        if !breaks(&history) {
+            return Ok(None);
+        }
+        history.setup.precision = AS_IF_LIVE;
+        Ok(Some(judge(&history).violations.first().is_some_and(|first| first.rule == self.rule)))
+    }
+
+    /// Takes the change if the rule stays broken, and no less plainly.
+    fn attempt(&mut self, change: impl FnOnce(&mut Scenario, &mut Timed)) -> Result<bool, Breakdown> {
+        let (mut frame, mut steps) = (self.frame.clone(), self.steps.clone());
+        change(&mut frame, &mut steps);
+        steps.sort_by_key(|(at, _)| *at);
+        if (&frame, &steps) == (&self.frame, &self.steps) {
+            return Ok(false);
+        }
+        let kept = self.test(&frame, &steps)?.filter(|&is_plain| is_plain >= self.is_plain);
+        if let Some(is_plain) = kept {
+            (self.frame, self.steps, self.is_plain) = (frame, steps, is_plain);
+        }
+        Ok(kept.is_some())
+    }
+
+    /// Most failures are about one key, and the violation says which.
+    fn keep_one_key(&mut self) -> Result<(), Breakdown> {
+        let mut history = simulated::play(&assemble(&self.frame, &self.steps), self.pair, &self.target.implementation)?;
+        let exact = judge(&history).violations;
+        history.setup.precision = AS_IF_LIVE;
+        let violations = judge(&history).violations.into_iter().chain(exact);
+        let names: Vec<&String> = history.events.iter().filter_map(|event| match &event.what {
+            What::Sent { name, .. } => Some(name),
+            _ => None,
+        }).collect();
+        for violation in violations.filter(|violation| violation.rule == self.rule).take(4).collect::<Vec<_>>() {
+            let is_involved = |send: &&Send| violation.requests.iter().any(|&id| *names[id as usize] == send.name);
+            let keys: Vec<_> = sends(&self.steps).filter(is_involved).map(|send| send.key.clone()).collect();
+            let is_kept = |step: &Step| !matches!(step, Step::Send(send) if !keys.contains(&send.key));
+            if self.attempt(|_, steps| retain(steps, |_, step| is_kept(step)))? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes out ever smaller runs of steps.
+    fn drop_steps(&mut self) -> Result<(), Breakdown> {
+        let mut length = self.steps.len().div_ceil(2);
+        while length > 0 {
+            let mut end = self.steps.len();
+            while end > 0 {
+                let dropped = end.saturating_sub(length)..end;
+                end = dropped.start;
+                self.attempt(|_, steps| retain(steps, |index, _| !dropped.contains(&index)))?;
+                end = end.min(self.steps.len());
+            }
+            length /= 2;
+        }
+        Ok(())
+    }
+
+    /// Tries to make a narrow failure a plain one, by putting its later steps off.
+    fn widen_margins(&mut self) -> Result<(), Breakdown> {
+        for (index, delay) in (1..self.steps.len()).flat_map(|index| [(index, 400), (index, 1_200)]) {
+            if self.is_plain {
+                break;
+            }
+            let mut steps = self.steps.clone();
+            steps[index..].iter_mut().for_each(|(at, _)| *at += delay);
+            if self.test(&self.frame.clone(), &steps)? == Some(true) {
+                (self.steps, self.is_plain) = (steps, true);
+            }
+        }
+        Ok(())
+    }
+
+    fn simplify_steps(&mut self) -> Result<(), Breakdown> {
+        let for_sends: [fn(&mut Send); 9] = [
+            |send| (send.status, send.answer) = (None, None),
+            |send| send.hangs_up = None,
+            |send| send.takes = None,
+            |send| (send.body, send.path, send.scope) = (None, None, None),
+            |send| (send.quoted, send.header, send.key_length) = (false, None, None),
+            |send| send.to = send.to.min(Some(2)),
+            |send| send.takes = send.takes.map(|takes| rounded(takes, 500)),
+            |send| send.takes = send.takes.map(|takes| rounded(takes, 100)),
+            |send| send.hangs_up = send.hangs_up.map(|after| rounded(after, 100)),
+        ];
+        let for_faults: [fn(&mut Fault); 6] = [
+            |fault| fault.nth = None,
+            |fault| fault.times = None,
+            |fault| fault.by = None,
+            |fault| fault.lasts = None,
+            |fault| fault.lasts = fault.lasts.map(|lasts| rounded(lasts, 100)),
+            |fault| fault.by = fault.by.map(|by| rounded(by, 100)),
+        ];
+        for index in 0..self.steps.len() {
+            for change in 0..for_sends.len() {
+                self.attempt(|_, steps| match (&mut steps[index].1, for_faults.get(change)) {
+                    (Step::Send(send), _) => for_sends[change](send),
+                    (Step::Fault(fault), Some(change)) => change(fault),
+                    _ => {}
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Closes or rounds each gap. A request keeps a gap after another, since live, two that are
+    /// sent together may arrive in either order.
+    fn simplify_times(&mut self) -> Result<(), Breakdown> {
+        for index in 1..self.steps.len() {
+            let gap = self.steps[index].0 - self.steps[index - 1].0;
+            let follows_a_request = matches!(self.steps[index - 1].1, Step::Send(_));
+            let closed = if follows_a_request && gap > 0 { 200 } else { 0 };
+            for simpler in [closed, gap.next_multiple_of(500), gap.next_multiple_of(100), gap / 100 * 100] {
+                let shift = |_: &mut Scenario, steps: &mut Timed| steps[index..].iter_mut().for_each(|(at, _)| *at = *at - gap + simpler);
+                if simpler == gap || self.attempt(shift)? {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn simplify_frame(&mut self) -> Result<(), Breakdown> {
+        let changes: [fn(&mut Scenario); 6] = [
+            |frame| frame.servers = None,
+            |frame| frame.settings.renew = false,
+            |frame| frame.settings.connections = Connections::Address,
+            |frame| frame.settings.ttl = Options::default().ttl,
+            |frame| frame.settings.lease = Options::default().lease,
+            |frame| frame.tick = None,
+        ];
+        for change in changes {
+            self.attempt(|frame, _| change(frame))?;
+        }
+        Ok(())
+    }
+
+    fn rename(&mut self) -> Result<(), Breakdown> {
+        const ORDINALS: [&str; 8] = ["first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth"];
+        let names: BTreeMap<String, &str> = sends(&self.steps).map(|send| send.name.clone()).zip(ORDINALS).collect();
+        let rename = |name: &mut String| *name = names.get(name).map_or_else(|| name.clone(), |&new| new.to_owned());
+        self.budget += 1;
+        self.attempt(|_, steps| {
+            for (_, step) in steps {
+                match step {
+                    Step::Send(send) => rename(&mut send.name),
+                    Step::Fault(fault) => fault.key_of.iter_mut().for_each(rename),
+                    _ => {}
+                }
+            }
+        })
+        .map(drop)
+    }
+}
+
+fn sends(steps: &Timed) -> impl Iterator<Item = &Send> {
+    steps.iter().filter_map(|(_, step)| match step {
+        Step::Send(send) => Some(&**send),
+        _ => None,
+    })
+}
+
+/// Also drops the faults that name a request which is gone.
+fn retain(steps: &mut Timed, is_kept: impl Fn(usize, &Step) -> bool) {
+    let mut kept: Timed = Vec::new();
+    for (index, (at, step)) in std::mem::take(steps).into_iter().enumerate() {
+        if is_kept(index, &step) && step.mentions().all(|name| sends(&kept).any(|send| send.name == name)) {
+            kept.push((at, step));
+        }
+    }
+    *steps = kept;
+}
+
+fn rounded(duration: Duration, unit: u64) -> Duration {
+    Duration::from_millis((duration.as_millis() as u64).next_multiple_of(unit))
+}

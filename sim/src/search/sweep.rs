@@ -1,0 +1,118 @@
+//! Runs generated scenarios, seed after seed, and checks the harness itself along the way.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::{Pool, Target, Twins, shrink};
+use crate::judge::Verdict;
+use crate::report::{Report, Run, trace_hash};
+use crate::simulated::{self, Breakdown};
+use crate::terms::{Pair, Rule};
+
+/// One seed in this many is also run as twins.
+const TWINS_EVERY: u64 = 10;
+/// One seed in this many is run twice. A prime, so that every pair and shard gets its share.
+const RERUN_EVERY: u64 = 47;
+/// A sweep of this many seeds over all six pairs has to reach every rare situation.
+const LONG_SWEEP: u64 = 2_000;
+
+/// Which seeds to run.
+#[derive(Clone, Copy, Debug)]
+pub struct Seeds {
+    /// The first.
+    pub first: u64,
+    /// How many, over all shards. `None` for no end.
+    pub count: Option<u64>,
+    /// How long to go on starting new ones.
+    pub time: Option<Duration>,
+    /// This shard, counted from 0, and the number of shards.
+    pub shard: (u64, u64),
+}
+
+impl Seeds {
+    /// The seeds of this shard. They come in runs of six, so that each shard has every pair.
+    pub fn iter(self) -> impl Iterator<Item = u64> + Send {
+        let (began, (shard, shards)) = (Instant::now(), self.shard);
+        (0..self.count.unwrap_or(u64::MAX))
+            .filter(move |offset| offset / 6 % shards == shard)
+            .take_while(move |_| self.time.is_none_or(|time| began.elapsed() < time))
+            .map(move |offset| self.first.wrapping_add(offset))
+    }
+}
+
+/// The one of `pairs` that `seed` runs on.
+pub fn pair_of_seed(seed: u64, pairs: &[Pair]) -> Pair {
+    pairs[(seed % pairs.len() as u64) as usize]
+}
+
+/// A sweep of one implementation.
+pub struct Sweep<'a> {
+    target: &'a Target,
+    pairs: &'a [Pair],
+    /// The lowest seed that broke each rule. Only these are shrunk, so the cost has a bound.
+    to_shrink: Mutex<BTreeMap<Rule, (u64, Run)>>,
+}
+
+impl<'a> Sweep<'a> {
+    /// The seeds take `pairs` in turn, which must not be empty.
+    pub fn new(target: &'a Target, pairs: &'a [Pair]) -> Self {
+        Self { target, pairs, to_shrink: Mutex::default() }
+    }
+
+    /// Runs the seeds.
+    pub fn run(self, seeds: Seeds, pool: &Pool<'_>) -> Result<Report, Breakdown> {
+        let is_wanted = |_: &u64| !pool.fail_fast || self.failures().is_empty();
+        let mut started = 0;
+        let wanted = seeds.iter().take_while(is_wanted).inspect(|_| started += 1);
+        let mut report = pool.work_through("sim", wanted, |seed, report| self.run_seed(seed, report))?;
+
+        let failures = std::mem::take(&mut *self.failures());
+        let quietly = Pool { fail_fast: false, on_progress: &|| {}, ..*pool };
+        report.merge(quietly.work_through("sim", failures.into_iter(), |(rule, (seed, mut run)), report| {
+            let pair = run.history.setup.pair;
+            run.shrunk = Some(shrink(self.target, &self.target.generate(seed, pair), pair, rule)?.to_toml());
+            report.add(run);
+            Ok(())
+        })?);
+        if started >= LONG_SWEEP && self.pairs.len() == Pair::all().count() && self.target.mutant.is_none() {
+            report.require_coverage();
+        }
+        Ok(report)
+    }
+
+    fn failures(&self) -> std::sync::MutexGuard<'_, BTreeMap<Rule, (u64, Run)>> {
+        self.to_shrink.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn run_seed(&self, seed: u64, report: &mut Report) -> Result<(), Breakdown> {
+        let pair = pair_of_seed(seed, self.pairs);
+        let scenario = self.target.generate(seed, pair);
+        let run = self.target.run(&scenario, pair, &["--seed", &seed.to_string()])?;
+        if seed.is_multiple_of(RERUN_EVERY) {
+            report.count("seeds rerun to check determinism", 1);
+            let again = simulated::play(&scenario, pair, &self.target.implementation)?;
+            if trace_hash(&again) != trace_hash(&run.history) {
+                report.fail(format!("seed {seed} gave another trace when it was rerun: {}", run.rerun));
+            }
+        }
+        if seed.is_multiple_of(TWINS_EVERY) {
+            Twins::run(self.target, seed, pair)?.add_to(report);
+        }
+        if let Some(run) = self.keep_if_lowest_failure(seed, run) {
+            report.add(run);
+        }
+        Ok(())
+    }
+
+    /// Gives back whichever run is not to be shrunk.
+    fn keep_if_lowest_failure(&self, seed: u64, run: Run) -> Option<Run> {
+        let broken = run.judgement.violations.first().filter(|_| run.judgement.verdict == Verdict::Fail);
+        let Some(rule) = broken.map(|violation| violation.rule) else { return Some(run) };
+        let mut failures = self.failures();
+        match failures.get(&rule) {
+            Some((lowest, _)) if *lowest < seed => Some(run),
+            _ => failures.insert(rule, (seed, run)).map(|(_, displaced)| displaced),
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! The software of one simulated server, and the line on which the harness talks to it.
+//!
+//! turmoil cannot stop a host's clock, so a paused server is one whose sockets and handler are
+//! frozen while its timers run on. From outside, it is as silent as a stopped process.
+
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderValue, Response};
+use idemkeys::{BoxError, BoxFuture, Dialer, Endpoint, Stream};
+use rand::{RngCore, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use tokio::runtime::{Handle, Id};
+use tokio::sync::{mpsc, oneshot};
+use turmoil::net::{TcpListener, TcpStream};
+
+use super::HTTP_PORT;
+use super::socket::Sockets;
+use crate::history::{self, RequestId};
+use crate::subject::{self, Config, Handler, Implementation, Subject, Surroundings};
+use crate::terms::ServerId;
+
+/// How long a server gets to finish what it does in the background, before the rest is a leak.
+const WIND_DOWN: Duration = Duration::from_secs(15);
+/// More than any pool that an idle server should keep.
+const MAX_IDLE_CONNECTIONS: u64 = 40;
+
+/// From the harness to a server.
+pub enum Order {
+    Start,
+    Resume,
+    CloseNotifier,
+    ReplaceNotifier,
+    /// Drop the subject, and say what is left of it.
+    TakeStock,
+}
+
+/// From a server to the harness.
+pub enum Call {
+    Run { request: RequestId, reply: oneshot::Sender<Option<history::Response>> },
+    Reported(&'static str),
+    Crashed(String),
+    Leaked(&'static str, u64),
+}
+
+type Orders = mpsc::UnboundedReceiver<(Order, oneshot::Sender<()>)>;
+
+/// What lasts across a server's deaths.
+pub struct Host {
+    pub id: ServerId,
+    pub sockets: Arc<Sockets>,
+    config: Config,
+    implementation: Implementation,
+    random: Mutex<ChaCha8Rng>,
+    runtime: Mutex<Option<Id>>,
+    is_to_be_killed: AtomicBool,
+    orders: mpsc::UnboundedSender<(Order, oneshot::Sender<()>)>,
+    pending_orders: tokio::sync::Mutex<Orders>,
+    calls: mpsc::UnboundedSender<Call>,
+    pub pending_calls: tokio::sync::Mutex<mpsc::UnboundedReceiver<Call>>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Host {
+    pub fn new(id: ServerId, seed: u64, config: Config, implementation: Implementation) -> Arc<Self> {
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
+        random.set_stream(id.into());
+        let (orders, pending_orders) = mpsc::unbounded_channel();
+        let (calls, pending_calls) = mpsc::unbounded_channel();
+        Arc::new(Self {
+            id,
+            sockets: Arc::default(),
+            config,
+            implementation,
+            random: Mutex::new(random),
+            runtime: Mutex::default(),
+            is_to_be_killed: AtomicBool::new(false),
+            orders,
+            pending_orders: pending_orders.into(),
+            calls,
+            pending_calls: pending_calls.into(),
+        })
+    }
+
+    pub fn name(&self) -> String {
+        format!("server-{}", self.id)
+    }
+
+    pub fn runtime(&self) -> Option<Id> {
+        *lock(&self.runtime)
+    }
+
+    /// Returns once the order is carried out.
+    pub async fn order(&self, order: Order) {
+        let (done, is_done) = oneshot::channel();
+        let _ = self.orders.send((order, done));
+        let _ = is_done.await;
+    }
+
+    /// Silences the server at once. Only the loop around the simulation can end its runtime.
+    pub fn kill(&self) {
+        self.sockets.freeze();
+        self.is_to_be_killed.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_dying(&self) -> bool {
+        self.is_to_be_killed.load(Ordering::Relaxed)
+    }
+
+    pub fn take_kill_order(&self) -> bool {
+        self.is_to_be_killed.swap(false, Ordering::Relaxed)
+    }
+
+    pub fn crashed(&self, message: String) {
+        self.call(Call::Crashed(message));
+    }
+
+    fn call(&self, call: Call) {
+        if !self.is_dying() {
+            let _ = self.calls.send(call);
+        }
+    }
+
+    /// Runs from each start of the host. Until it is told to start, it refuses connections.
+    pub async fn boot(self: Arc<Self>) -> turmoil::Result {
+        *lock(&self.runtime) = Some(Handle::current().id());
+        self.sockets.thaw();
+        let mut orders = self.pending_orders.lock().await;
+        let mut running: Option<Running> = None;
+        while let Some((order, _done)) = orders.recv().await {
+            match (order, &running) {
+                (Order::Start, _) => running = self.start().await?,
+                (Order::Resume, _) => self.sockets.thaw(),
+                (Order::CloseNotifier, Some(running)) => running.subject.close_notifier().await,
+                (Order::ReplaceNotifier, Some(running)) => running.subject.replace_notifier().await,
+                (Order::TakeStock, _) => self.take_stock(running.take()).await,
+                (Order::CloseNotifier | Order::ReplaceNotifier, None) => {}
+            }
+        }
+        Ok(())
+    }
+
+    async fn start(self: &Arc<Self>) -> io::Result<Option<Running>> {
+        let (for_random, for_reports) = (self.clone(), self.clone());
+        let surroundings = Surroundings {
+            dialer: self.clone(),
+            handler: self.clone(),
+            random: Arc::new(move |bytes: &mut [u8]| lock(&for_random.random).fill_bytes(bytes)),
+            report: Arc::new(move |kind| for_reports.call(Call::Reported(kind))),
+        };
+        let subject = match (self.implementation.start)(self.config.clone(), surroundings).await {
+            Ok(subject) => subject,
+            Err(error) => {
+                self.crashed(format!("could not start: {error}"));
+                return Ok(None);
+            }
+        };
+        let listener = TcpListener::bind(("0.0.0.0", HTTP_PORT)).await?;
+        let (sockets, served) = (self.sockets.clone(), subject.clone());
+        let accepting = tokio::spawn(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                tokio::spawn(subject::serve_connection(served.clone(), sockets.adopt(stream)));
+            }
+        });
+        Ok(Some(Running { subject, accepting }))
+    }
+
+    /// An idle server holds nothing for requests, and a dropped one leaves no task or connection.
+    async fn take_stock(&self, running: Option<Running>) {
+        let Some(Running { subject, accepting }) = running else { return };
+        let surplus = || ("connections", self.sockets.open().saturating_sub(MAX_IDLE_CONNECTIONS));
+        self.await_none(|| subject.holdings().into_iter().chain([surplus()]).collect()).await;
+        accepting.abort();
+        drop(subject);
+        let tasks = || ("tasks", Handle::current().metrics().num_alive_tasks() as u64);
+        self.await_none(|| vec![tasks(), ("connections", self.sockets.open())]).await;
+    }
+
+    async fn await_none(&self, counts: impl Fn() -> Vec<(&'static str, u64)>) {
+        let mut pause = Duration::from_millis(1);
+        while pause < WIND_DOWN && counts().iter().any(|&(_, count)| count > 0) {
+            tokio::time::sleep(pause).await;
+            pause *= 2;
+        }
+        for (what, count) in counts().into_iter().filter(|&(_, count)| count > 0) {
+            self.call(Call::Leaked(what, count));
+        }
+    }
+}
+
+struct Running {
+    subject: Arc<dyn Subject>,
+    accepting: tokio::task::JoinHandle<()>,
+}
+
+impl Dialer for Host {
+    fn dial<'a>(&'a self, endpoint: &'a Endpoint) -> BoxFuture<'a, io::Result<Box<dyn Stream>>> {
+        Box::pin(async move {
+            let Endpoint::Tcp { host, port } = endpoint.clone() else {
+                return Err(io::ErrorKind::Unsupported.into());
+            };
+            self.sockets.thawed().await;
+            let sockets = self.sockets.clone();
+            // turmoil never closes a connection whose `connect` was dropped half way.
+            let connect = async move { TcpStream::connect((host, port)).await.map(|stream| sockets.adopt(stream)) };
+            Ok(Box::new(tokio::spawn(connect).await??) as Box<dyn Stream>)
+        })
+    }
+}
+
+impl Handler for Host {
+    fn run(&self, request_id: HeaderValue) -> BoxFuture<'_, Result<Response<Bytes>, BoxError>> {
+        Box::pin(async move {
+            let request = request_id.to_str()?.parse()?;
+            self.sockets.thawed().await;
+            let (reply, replied) = oneshot::channel();
+            self.call(Call::Run { request, reply });
+            let response = replied.await?;
+            self.sockets.thawed().await;
+            Ok(response.ok_or("the handler threw")?.to_http()?)
+        })
+    }
+}
