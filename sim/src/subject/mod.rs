@@ -1,13 +1,16 @@
 //! An implementation behind the subject contract, the same in both worlds.
 
+mod backends;
 mod config;
-// mod reference;
+mod reference;
 
 use std::convert::Infallible;
 use std::sync::Arc;
 
 use bytes::Bytes;
+pub use backends::Backends;
 pub use config::Config;
+pub use reference::reference;
 use http::{HeaderValue, Request, Response};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};

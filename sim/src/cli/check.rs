@@ -1,0 +1,54 @@
+//! `idemlab check` and `idemlab merge`, which work on what earlier runs saved.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use super::{Error, Output, shell_words};
+use crate::history::History;
+use crate::judge::judge;
+use crate::report::{Report, Run};
+
+/// Judge a saved history again
+#[derive(clap::Args)]
+#[command(after_help = "It writes a report only where --out says.")]
+pub struct CheckArgs {
+    /// A .jsonl file from a report's folder
+    history: PathBuf,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub fn check(CheckArgs { history: path, output }: CheckArgs) -> Result<ExitCode, Error> {
+    let history = History::load(&path)?;
+    let judgement = judge(&history);
+    let mut report = Report::new("check");
+    report.add(Run::new(history, judgement, shell_words(["idemlab", "check", &path.to_string_lossy()])));
+    // Saving in the default folder would replace the very report that the history came from.
+    match output.out {
+        Some(_) => output.deliver(&report),
+        None => output.show(&report, None),
+    }
+}
+
+/// Make one report from the folders of several shards
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  idemlab merge shard-1 shard-2 --out all")]
+pub struct MergeArgs {
+    /// What each shard had as --out
+    #[arg(value_name = "DIR", required = true)]
+    folders: Vec<PathBuf>,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub fn merge(MergeArgs { folders, output }: MergeArgs) -> Result<ExitCode, Error> {
+    let mut all = Report::default();
+    let mut seen = std::collections::BTreeSet::new();
+    for folder in &folders {
+        all.merge(Report::load(folder)?);
+        if !seen.insert(folder.canonicalize()?) {
+            return Err(format!("{} is named twice, and its runs would count twice", folder.display()).into());
+        }
+    }
+    output.deliver(&all)
+}

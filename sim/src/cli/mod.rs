@@ -1,0 +1,97 @@
+//! The command line. Nothing else in the harness prints.
+
+mod check;
+mod explore;
+mod flags;
+mod list;
+mod output;
+mod sim;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use flags::{Pace, Pairs};
+use output::Output;
+
+use crate::terms::shell_words;
+
+/// Why a command could not run.
+type Error = Box<dyn std::error::Error + Send + Sync>;
+
+const COULD_NOT_RUN: u8 = 2;
+
+const EXAMPLES: &str = "\
+Examples:
+  idemlab                                  every scenario and a short sweep, simulated
+  idemlab sim 'recovery/*' --store valkey  some scenarios, on some pairs
+  idemlab sim --seeds 5000                 generated scenarios
+  idemlab init node                        a profile and a starter server
+  idemlab conform --profile idemlab.toml   your implementation, on real databases
+
+Exit status:
+  0  every rule held
+  1  a rule was broken
+  2  could not run: bad usage, a bad file or a missing server
+  3  nothing was broken, but something was inconclusive";
+
+/// Checks Idempotency-Key implementations under faults, in simulation and on real databases.
+#[derive(Parser)]
+#[command(name = "idemlab", version, after_help = EXAMPLES, args_conflicts_with_subcommands = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    bare: sim::Common,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Sim(sim::Args),
+    Explore(explore::Args),
+    Check(check::CheckArgs),
+    Merge(check::MergeArgs),
+    List(list::Args),
+    Schema(list::SchemaArgs),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+/// Runs the program on the process's arguments.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let outcome = match cli.command.unwrap_or_else(|| Command::Sim(cli.bare.into())) {
+        Command::Sim(args) => sim::run(args),
+        Command::Explore(args) => explore::run(args),
+        Command::Check(args) => check::check(args),
+        Command::Merge(args) => check::merge(args),
+        Command::List(args) => list::run(args),
+        Command::Schema(args) => list::schema(args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "idemlab", &mut script);
+            print(script).map(|()| ExitCode::SUCCESS)
+        }
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {}", plain_text(&error.to_string()));
+        ExitCode::from(COULD_NOT_RUN)
+    })
+}
+
+/// Writes to standard output. A reader that has seen enough, such as `head`, is no error.
+fn print(text: impl AsRef<[u8]>) -> Result<(), Error> {
+    match std::io::stdout().write_all(text.as_ref()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+/// An error may quote a file or a log, which must not get to steer the terminal.
+fn plain_text(text: &str) -> String {
+    let spell = |letter: char| match letter.is_control() && letter != '\n' {
+        true => letter.escape_default().to_string(),
+        false => letter.to_string(),
+    };
+    text.chars().map(spell).collect()
+}

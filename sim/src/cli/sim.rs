@@ -1,0 +1,122 @@
+//! `idemlab sim`, and bare `idemlab`.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use super::{Error, Output, Pace, Pairs};
+use crate::judge::Verdict;
+use crate::report::Report;
+use crate::scenario;
+use crate::search::{Seeds, Sweep, Target};
+use crate::terms::{Pair, duration};
+
+/// The sweep that follows the built-in scenarios when nothing is asked for.
+const SHORT_SWEEP: u64 = 300;
+
+const EXAMPLES: &str = "\
+Examples:
+  idemlab sim notifications/dropped     one built-in scenario, on every pair where it applies
+  idemlab sim 'recovery/*' my.toml      a glob and a file
+  idemlab sim --seeds 5000              seeds 0 to 4999
+  idemlab sim --seed 1234               one seed again
+  idemlab sim --for 10m --shard 2/4     a quarter of a long sweep";
+
+/// Run scenarios in the deterministic simulation; no database is needed
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Names, themes, globs or files [default: all built-in ones, and a short sweep]
+    #[arg(value_name = "SCENARIO")]
+    scenarios: Vec<String>,
+    #[command(flatten)]
+    sweep: SweepFlags,
+    /// Run this broken implementation instead of the reference
+    #[arg(long, value_name = "NAME")]
+    mutant: Option<String>,
+    #[command(flatten)]
+    common: Common,
+}
+
+/// The flags that bare `idemlab` takes too.
+#[derive(clap::Args)]
+pub struct Common {
+    #[command(flatten)]
+    pub pairs: Pairs,
+    #[command(flatten)]
+    pub pace: Pace,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+#[derive(clap::Args, Default)]
+struct SweepFlags {
+    /// Run this many generated scenarios
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    seeds: Option<u64>,
+    /// The first seed, or the only one
+    #[arg(long, value_name = "S", value_parser = clap::value_parser!(u64).range(..1 << 62))]
+    seed: Option<u64>,
+    /// Go on with new seeds for this long, such as 10m
+    #[arg(long = "for", value_name = "DURATION", value_parser = duration::parse)]
+    time: Option<Duration>,
+    /// Run only share I of N of the work, counted from 1
+    #[arg(long, value_name = "I/N", value_parser = shard)]
+    shard: Option<(u64, u64)>,
+}
+
+fn shard(text: &str) -> Result<(u64, u64), String> {
+    let numbers = text.split_once('/').and_then(|(i, n)| Some((i.parse().ok()?, n.parse().ok()?)));
+    match numbers {
+        Some((shard, shards)) if (1..=shards).contains(&shard) && shards <= 1 << 16 => Ok((shard - 1, shards)),
+        _ => Err("expected I/N with I from 1 to N, such as 2/4".to_owned()),
+    }
+}
+
+impl From<Common> for Args {
+    fn from(common: Common) -> Self {
+        Self { scenarios: Vec::new(), sweep: SweepFlags::default(), mutant: None, common }
+    }
+}
+
+pub fn run(args: Args) -> Result<ExitCode, Error> {
+    let Args { scenarios: wanted, sweep, mutant, common: Common { pairs, pace, output } } = args;
+    let (target, pairs) = target_on(mutant, &pairs)?;
+    let asks_for_seeds = sweep.seeds.is_some() || sweep.seed.is_some() || sweep.time.is_some();
+    let shard = sweep.shard.unwrap_or((0, 1));
+    let scenarios = if wanted.is_empty() && asks_for_seeds { Vec::new() } else { scenario::select(&wanted)? };
+    let scenarios: Vec<_> = scenarios.into_iter().skip(shard.0 as usize).step_by(shard.1 as usize).collect();
+    let count = match sweep {
+        SweepFlags { seeds: Some(count), .. } => Some(count),
+        SweepFlags { time: Some(_), .. } => None,
+        SweepFlags { seed: Some(_), .. } => Some(1),
+        _ if wanted.is_empty() => Some(SHORT_SWEEP),
+        _ => Some(0),
+    };
+    output.prepare()?;
+
+    let named_runs = (scenarios.len() * pairs.len()) as u64;
+    let progress = output.progress(count.map_or(0, |count| named_runs.saturating_add(count.div_ceil(shard.1))));
+    let tick = || progress.inc(1);
+    let pool = pace.pool(&tick);
+    let mut report: Report = target.run_named(&scenarios, &pairs, &pool)?;
+    if !(pace.fail_fast && report.verdict() == Verdict::Fail) {
+        let seeds = Seeds { first: sweep.seed.unwrap_or(0), count, time: sweep.time, shard };
+        report.merge(Sweep::new(&target, &pairs).run(seeds, &pool)?);
+    }
+    progress.finish_and_clear();
+    output.deliver(&report)
+}
+
+/// The reference or a mutant, and those of the selected pairs that it supports.
+pub fn target_on(mutant: Option<String>, pairs: &Pairs) -> Result<(Target, Vec<Pair>), Error> {
+    let target = match mutant {
+        Some(name) => return Err(name.into()), // MUTANT Target { implementation: crate::mutants::implementation(&name)?, mutant: Some(name) },
+        None => Target::reference(),
+    };
+    let profile = &target.implementation.profile;
+    let supported: Vec<Pair> = pairs.selected().into_iter().filter(|&pair| profile.supports(pair)).collect();
+    if supported.is_empty() {
+        return Err(format!("`{}` runs on none of the selected stores and notifiers", profile.name).into());
+    }
+    Ok((target, supported))
+}

@@ -1,0 +1,5 @@
+//! The `idemlab` program.
+
+fn main() -> std::process::ExitCode {
+    idemlab::cli::main()
+}

@@ -1,0 +1,130 @@
+//! The reference as a subject: the `idemkeys` tower layer around the harness's handler.
+
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use http::request::Parts;
+use http::{Request, Response, StatusCode};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use idemkeys::layer::{Idempotency, IdempotencyLayer};
+use idemkeys::{BoxError, BoxFuture, IdempotencyKeys};
+use tower_layer::Layer;
+use tower_service::Service;
+
+use super::{Backends, Body, Config, Handler, Implementation, OPERATION, Subject, Surroundings, whole};
+use crate::profile::Profile;
+
+/// The reference implementation.
+pub fn reference() -> Implementation {
+    Implementation {
+        profile: Profile::reference(Vec::new()),
+        start: Arc::new(|config, surroundings| Box::pin(Reference::start(config, surroundings))),
+    }
+}
+
+struct Reference {
+    keys: IdempotencyKeys,
+    service: Idempotency<Application>,
+    backends: Backends,
+}
+
+impl Reference {
+    async fn start(config: Config, surroundings: Surroundings) -> Result<Arc<dyn Subject>, BoxError> {
+        let options = config.options;
+        let Surroundings { random, handler, report, .. } = surroundings.clone();
+        let backends = Backends { config, surroundings };
+        let keys = IdempotencyKeys::builder(backends.store()?)
+            .lease(options.lease)
+            .wait(options.wait)
+            .ttl(options.ttl)
+            .random(move |bytes: &mut [u8]| random.fill(bytes))
+            .on_error(move |error| report(error.kind().as_str()))
+            .build()?;
+        let scope = |head: &Parts| Some(head.headers.get("x-scope")?.to_str().ok()?.to_owned());
+        let layer = IdempotencyLayer::new(keys.clone(), scope)
+            .operation(|_| Some(OPERATION.into()))
+            .auto_renew(options.renew);
+        let reference = Self { keys, service: layer.layer(Application(handler)), backends };
+        reference.replace_notifier().await;
+        Ok(Arc::new(reference))
+    }
+}
+
+impl Subject for Reference {
+    fn answer(self: Arc<Self>, request: Request<Incoming>) -> BoxFuture<'static, Response<Body>> {
+        let mut service = self.service.clone();
+        Box::pin(async move {
+            let answered = async {
+                std::future::poll_fn(|context| Service::<Request<Incoming>>::poll_ready(&mut service, context)).await?;
+                service.call(request).await
+            };
+            match answered.await {
+                Ok(response) => response.map(|body| body.map_err(Into::into).boxed_unsync()),
+                Err(_thrown) => {
+                    let mut response = Response::new(whole(""));
+                    *response.status_mut() = StatusCode::INTERNAL_SERVER_ERROR;
+                    response
+                }
+            }
+        })
+    }
+
+    fn close_notifier(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {
+            if let Some(notifier) = self.keys.notifier() {
+                // A fault may have broken its connection, and then it is as closed as it can be.
+                let _ = notifier.close().await;
+            }
+        })
+    }
+
+    fn replace_notifier(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {
+            let replaced = match self.backends.notifier().await {
+                Ok(notifier) => notifier.and_then(|notifier| self.keys.replace_notifier(notifier)),
+                Err(_) => return (self.backends.surroundings.report)(idemkeys::ErrorKind::ListenerFailed.as_str()),
+            };
+            if let Some(replaced) = replaced {
+                let _ = replaced.close().await;
+            }
+        })
+    }
+
+    fn holdings(&self) -> Vec<(&'static str, u64)> {
+        let stats = self.keys.stats();
+        vec![
+            ("waiters", stats.waiters),
+            ("watched keys", stats.watched_keys),
+            ("running attempts", stats.running_attempts),
+            ("queued announcements", stats.queued_announcements),
+        ]
+    }
+}
+
+/// The harness's handler as a tower service.
+#[derive(Clone)]
+struct Application(Arc<dyn Handler>);
+
+impl<B> Service<Request<B>> for Application {
+    type Response = Response<Body>;
+    type Error = BoxError;
+    type Future = BoxFuture<'static, Result<Response<Body>, BoxError>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let (handler, request_id) = (self.0.clone(), request.headers().get("x-request-id").cloned());
+        Box::pin(async move {
+            match request_id {
+                Some(request_id) => Ok(handler.run(request_id).await?.map(whole)),
+                None => Ok(Response::builder()
+                    .status(StatusCode::CREATED)
+                    .header("content-type", "application/json")
+                    .body(whole("{}"))?),
+            }
+        })
+    }
+}
