@@ -1,0 +1,91 @@
+//! The one wire-aware proxy between each server and each database, in both worlds.
+//!
+//! It tells store calls from notifier traffic by what they say, so a notifier fault leaves the
+//! store alone even on a shared connection. It speaks no TLS, and closes a connection whose bytes
+//! are neither protocol.
+
+mod dialect;
+mod forgery;
+mod keys;
+mod relay;
+mod schedule;
+mod session;
+
+use std::cell::RefCell;
+use std::io;
+use std::rc::Rc;
+
+use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
+
+use self::keys::Keys;
+use self::schedule::Schedule;
+use self::session::Session;
+use crate::history::{FaultId, Recorder, RequestId, What};
+use crate::terms::{Database, Fault, Pair, ServerId};
+
+/// A server's connection, as the proxy holds it.
+pub trait Link: AsyncRead + AsyncWrite + Unpin {
+    /// Ends it so that the server sees a reset.
+    fn reset(self);
+}
+
+impl Link for tokio::net::TcpStream {
+    fn reset(self) {
+        // At worst the server sees an ordinary close.
+        let _ = self.set_zero_linger();
+    }
+}
+
+impl Link for DuplexStream {
+    fn reset(self) {}
+}
+
+/// A shared handle to one run's proxy. It needs a `LocalSet`.
+#[derive(Clone)]
+pub struct FaultLayer {
+    recorder: Recorder,
+    pair: Pair,
+    keys: Rc<RefCell<Keys>>,
+    schedule: Schedule,
+}
+
+impl FaultLayer {
+    /// A proxy with no faults yet.
+    pub fn new(recorder: Recorder, pair: Pair) -> Self {
+        Self { schedule: Schedule::new(recorder.clone()), recorder, pair, keys: Rc::default() }
+    }
+
+    /// Serves one connection from `server` until it ends.
+    pub async fn relay(
+        &self,
+        server: ServerId,
+        database: Database,
+        from_server: impl Link,
+        to_database: impl Future<Output = io::Result<impl AsyncRead + AsyncWrite + Unpin>>,
+    ) {
+        self.recorder.record(What::Connected { server, database });
+        if let Ok(to_database) = to_database.await {
+            relay::run(Session::new(self.clone(), server, database), from_server, to_database).await;
+        }
+    }
+
+    /// Says that messages which name `identity` or `key` are about `request`'s key.
+    pub fn introduce(&self, request: RequestId, identity: [u8; 32], key: &str) {
+        self.keys.borrow_mut().introduce(request, identity, key);
+    }
+
+    /// Also looks for each key's own text, for subjects with a layout of their own. It is slow.
+    pub fn search_for_keys(&self) {
+        self.keys.borrow_mut().search_for_text();
+    }
+
+    /// Sets a fault. One on a whole server or database only begins here: the caller carries it out.
+    pub fn arm(&self, fault: Fault, key_of: Option<RequestId>) -> FaultId {
+        self.schedule.arm(fault, key_of)
+    }
+
+    /// Ends a fault, as soon as all that it holds has been let go.
+    pub fn heal(&self, fault: FaultId) {
+        self.schedule.heal(fault);
+    }
+}

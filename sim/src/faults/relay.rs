@@ -1,0 +1,94 @@
+//! Moves bytes between two streams and a [`Session`], which decides what becomes of them.
+
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll};
+
+use bytes::BytesMut;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_util::io::{poll_read_buf, poll_write_buf};
+
+use super::Link;
+use super::session::{Ending, Session};
+
+const READ_SIZE: usize = 4 << 10;
+
+pub async fn run(mut session: Session, server: impl Link, database: impl AsyncRead + AsyncWrite + Unpin) {
+    let (mut server, mut database) = (Some(server), Some(database));
+    let (mut from_server, mut from_database) = (BytesMut::new(), BytesMut::new());
+    let mut is_database_shut = false;
+    let mut timer = pin!(None::<tokio::time::Sleep>);
+    poll_fn(|context| Poll::Ready(session.wake_on_faults(context.waker().clone()))).await;
+
+    poll_fn(|context| {
+        let mut has_moved = true;
+        while std::mem::take(&mut has_moved) {
+            session.advance();
+            if let Some(link) = &mut server {
+                let is_open = write(link, &mut session.to_server, context)
+                    && (!session.accepts_asks() || read(link, &mut from_server, context, &mut has_moved));
+                session.take_asks(&mut from_server);
+                match session.ending.filter(|_| session.to_server.is_empty()).or((!is_open).then_some(Ending::Close)) {
+                    Some(Ending::Reset) => server.take().into_iter().for_each(Link::reset),
+                    Some(Ending::Close) => server = None,
+                    None => {}
+                }
+                if server.is_none() {
+                    session.server_is_gone();
+                    has_moved = true;
+                }
+            }
+            session.advance();
+            if let Some(stream) = &mut database {
+                // What a failed write could not send, the read that follows it will account for.
+                write(stream, &mut session.to_database, context);
+                if server.is_none() && session.has_nothing_to_ask() && !is_database_shut {
+                    is_database_shut = Pin::new(&mut *stream).poll_shutdown(context).is_ready();
+                }
+                let is_open = !session.accepts_replies() || read(stream, &mut from_database, context, &mut has_moved);
+                session.take_replies(&mut from_database);
+                if !is_open || !session.needs_database() {
+                    database = None;
+                    session.database_is_gone();
+                    has_moved = true;
+                }
+            }
+            if let Some(due) = session.next_due() {
+                if timer.as_ref().as_pin_ref().is_none_or(|timer| timer.deadline() != due) {
+                    timer.set(Some(tokio::time::sleep_until(due)));
+                }
+                has_moved |= timer.as_mut().as_pin_mut().is_some_and(|timer| timer.poll(context).is_ready());
+            }
+        }
+        if server.is_none() && database.is_none() { Poll::Ready(()) } else { Poll::Pending }
+    })
+    .await;
+}
+
+/// Reads once. Says whether the stream is still open.
+fn read(from: &mut (impl AsyncRead + Unpin), into: &mut BytesMut, context: &mut Context<'_>, has_moved: &mut bool) -> bool {
+    if into.capacity() - into.len() < READ_SIZE / 8 {
+        into.reserve(READ_SIZE);
+    }
+    match poll_read_buf(Pin::new(from), context, into) {
+        Poll::Ready(Ok(0) | Err(_)) => return false,
+        Poll::Ready(Ok(_)) => *has_moved = true,
+        Poll::Pending => {}
+    }
+    true
+}
+
+/// Writes all that the stream will take. Says whether it is still open.
+fn write(to: &mut (impl AsyncWrite + Unpin), from: &mut BytesMut, context: &mut Context<'_>) -> bool {
+    while !from.is_empty() {
+        match poll_write_buf(Pin::new(&mut *to), context, from) {
+            Poll::Ready(Ok(0) | Err(_)) => {
+                from.clear();
+                return false;
+            }
+            Poll::Ready(Ok(_)) => {}
+            Poll::Pending => break,
+        }
+    }
+    true
+}

@@ -1,0 +1,271 @@
+//! Which faults are in force, and how many messages each has yet to act on.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+use std::task::Waker;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::history::{About, CallId, FaultId, Recorder, RequestId, What};
+use crate::terms::{Fault, FaultKind, ServerId, Site};
+
+/// A connection, counted in the order of opening.
+pub type SessionId = u32;
+
+#[derive(Clone)]
+pub struct Schedule {
+    recorder: Recorder,
+    state: Rc<RefCell<State>>,
+}
+
+#[derive(Default)]
+struct State {
+    /// By fault id.
+    faults: Vec<Injection>,
+    messages: u32,
+    calls: CallId,
+    sessions: SessionId,
+    wakers: BTreeMap<SessionId, Waker>,
+    listeners: BTreeMap<SessionId, ServerId>,
+    /// Since the latest `forget-scripts`: that fault, and the scripts that have been sent again.
+    amnesia: Option<(FaultId, BTreeSet<String>)>,
+}
+
+struct Injection {
+    plan: Fault,
+    key_of: Option<RequestId>,
+    phase: Phase,
+    seen: u32,
+    holds: u32,
+    /// The listening connections that it has yet to strike.
+    victims: Vec<SessionId>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    /// Until this wire message.
+    Armed(u32),
+    Active,
+    /// Healed, with messages still to be let go.
+    Draining,
+    Over,
+}
+
+/// A fault that acts, with what the actor needs to know of it.
+#[derive(Clone, Copy)]
+pub struct Act {
+    pub fault: FaultId,
+    pub kind: FaultKind,
+    pub delay: Duration,
+    pub key_of: Option<RequestId>,
+}
+
+impl Injection {
+    fn act(&self, fault: usize) -> Act {
+        Act { fault: fault as FaultId, kind: self.plan.kind, delay: self.plan.delay(), key_of: self.key_of }
+    }
+
+    /// Whether it acts on a listening connection by itself, with no message to set it off.
+    fn strikes(&self) -> bool {
+        use FaultKind::*;
+        let kind = self.plan.kind;
+        (kind.site() <= Site::Listener && kind.is_momentary()) || matches!(kind, FloodNotifications | RefuseSubscribe | FlapListener)
+    }
+
+    /// Counts one message of its kind, and says whether `nth` and `times` let it act.
+    fn takes_turn(&mut self) -> bool {
+        self.seen += 1;
+        let acted = self.seen.checked_sub(self.plan.nth.unwrap_or(1));
+        acted.is_some_and(|acted| self.plan.times.is_none_or(|times| acted < times))
+    }
+}
+
+impl Schedule {
+    pub fn new(recorder: Recorder) -> Self {
+        Self { recorder, state: Rc::default() }
+    }
+
+    pub fn arm(&self, plan: Fault, key_of: Option<RequestId>) -> FaultId {
+        let mut state = self.state.borrow_mut();
+        let (fault, at_message) = (state.faults.len() as FaultId, plan.at_message);
+        self.recorder.record(What::FaultArmed { fault, plan: Box::new(plan.clone()) });
+        let phase = Phase::Armed(state.messages.saturating_add(at_message.unwrap_or(0)));
+        state.faults.push(Injection { plan, key_of, phase, seen: 0, holds: 0, victims: Vec::new() });
+        if at_message.is_none() {
+            self.begin(&mut state, fault);
+        }
+        fault
+    }
+
+    /// Counts a wire message, before it is acted on.
+    pub fn count_message(&self) {
+        let mut state = self.state.borrow_mut();
+        state.messages += 1;
+        for fault in 0..state.faults.len() {
+            if state.faults[fault].phase == Phase::Armed(state.messages) {
+                self.begin(&mut state, fault as FaultId);
+            }
+        }
+    }
+
+    fn begin(&self, state: &mut State, fault: FaultId) {
+        self.recorder.record(What::FaultBegan { fault });
+        let injection = &mut state.faults[fault as usize];
+        injection.phase = Phase::Active;
+        if injection.strikes() {
+            let targeted = state.listeners.iter().filter(|&(_, &server)| injection.plan.targets(server));
+            injection.victims = targeted.map(|(&session, _)| session).collect();
+            state.wakers.values().for_each(Waker::wake_by_ref);
+        }
+        if injection.plan.kind == FaultKind::ForgetScripts {
+            state.amnesia = Some((fault, BTreeSet::new()));
+        }
+        if let Some(lasts) = injection.plan.lasts.filter(|_| injection.plan.kind.site() <= Site::Store) {
+            let (schedule, timer) = (self.clone(), tokio::time::sleep(lasts));
+            tokio::task::spawn_local(async move {
+                timer.await;
+                schedule.heal(fault);
+            });
+        }
+    }
+
+    pub fn heal(&self, fault: FaultId) {
+        let mut state = self.state.borrow_mut();
+        let injection = &mut state.faults[fault as usize];
+        injection.victims.clear();
+        match injection.phase {
+            Phase::Armed(_) => injection.phase = Phase::Over,
+            Phase::Active => injection.phase = Phase::Draining,
+            Phase::Draining | Phase::Over => return,
+        }
+        if !self.end_if_drained(injection, fault) {
+            state.wakers.values().for_each(Waker::wake_by_ref);
+        }
+    }
+
+    fn end_if_drained(&self, injection: &mut Injection, fault: FaultId) -> bool {
+        if injection.phase == Phase::Draining && injection.holds == 0 {
+            injection.phase = Phase::Over;
+            self.recorder.record(What::FaultEnded { fault });
+        }
+        injection.phase == Phase::Over
+    }
+
+    pub fn is_active(&self, fault: FaultId) -> bool {
+        self.state.borrow().faults[fault as usize].phase == Phase::Active
+    }
+
+    /// The faults that act on this message of `server`, of those that `is_for_it` picks. Each is
+    /// recorded as a hit.
+    pub fn acting(&self, server: ServerId, about: About, is_for_it: impl Fn(&Fault) -> bool) -> Vec<Act> {
+        let mut acts = Vec::new();
+        for (fault, injection) in self.state.borrow_mut().faults.iter_mut().enumerate() {
+            let is_aimed = injection.phase == Phase::Active && injection.plan.targets(server) && is_for_it(&injection.plan);
+            if is_aimed && injection.takes_turn() {
+                self.recorder.record(What::FaultHit { fault: fault as FaultId, server, about });
+                acts.push(injection.act(fault));
+            }
+        }
+        acts
+    }
+
+    /// The next fault that is to strike this listening connection.
+    pub fn next_strike(&self, session: SessionId) -> Option<Act> {
+        let mut state = self.state.borrow_mut();
+        state.faults.iter_mut().enumerate().find_map(|(fault, injection)| {
+            injection.victims.remove(injection.victims.iter().position(|&victim| victim == session)?);
+            Some(injection.act(fault))
+        })
+    }
+
+    /// Ends a momentary fault once it has struck all of its victims.
+    pub fn struck(&self, act: Act) {
+        if act.kind.is_momentary() && self.state.borrow().faults[act.fault as usize].victims.is_empty() {
+            self.heal(act.fault);
+        }
+    }
+
+    /// Holds a message until `act`'s fault is healed, or until `until`.
+    pub fn hold(&self, act: Act, until: Option<Instant>) -> Hold {
+        self.state.borrow_mut().faults[act.fault as usize].holds += 1;
+        Hold { schedule: self.clone(), act, until }
+    }
+
+    /// Whether `server` is to be told that the script with this hash is unknown.
+    pub fn has_forgotten(&self, server: ServerId, about: About, hash: &str) -> bool {
+        let state = self.state.borrow();
+        let Some((fault, sent_again)) = &state.amnesia else { return false };
+        let (fault, is_forgotten) = (*fault, state.faults[*fault as usize].plan.targets(server) && !sent_again.contains(hash));
+        drop(state);
+        if is_forgotten && self.is_active(fault) {
+            self.recorder.record(What::FaultHit { fault, server, about });
+            self.heal(fault);
+        }
+        is_forgotten
+    }
+
+    pub fn remember_script(&self, script: &[u8]) {
+        if let Some((_, sent_again)) = &mut self.state.borrow_mut().amnesia {
+            sent_again.insert(sha1_smol::Sha1::from(script).digest().to_string());
+        }
+    }
+
+    pub fn next_call(&self) -> CallId {
+        let calls = &mut self.state.borrow_mut().calls;
+        std::mem::replace(calls, *calls + 1)
+    }
+
+    pub fn next_session(&self) -> SessionId {
+        let sessions = &mut self.state.borrow_mut().sessions;
+        std::mem::replace(sessions, *sessions + 1)
+    }
+
+    /// Has `waker` woken whenever a fault begins or is healed; or, with `None`, no more.
+    pub fn watch(&self, session: SessionId, waker: Option<Waker>) {
+        let wakers = &mut self.state.borrow_mut().wakers;
+        match waker {
+            Some(waker) => wakers.insert(session, waker),
+            None => wakers.remove(&session),
+        };
+    }
+
+    pub fn listener_came(&self, session: SessionId, server: ServerId) {
+        let mut state = self.state.borrow_mut();
+        state.listeners.insert(session, server);
+        for injection in state.faults.iter_mut().filter(|it| it.phase == Phase::Active && it.strikes()) {
+            let has_its_victims = injection.plan.kind.is_momentary() && !injection.victims.is_empty();
+            if injection.plan.targets(server) && !has_its_victims {
+                injection.victims.push(session);
+            }
+        }
+    }
+
+    pub fn listener_went(&self, session: SessionId) {
+        let mut state = self.state.borrow_mut();
+        state.listeners.remove(&session);
+        state.faults.iter_mut().for_each(|injection| injection.victims.retain(|&victim| victim != session));
+    }
+}
+
+/// A fault's grip on one message. The fault does not end while one exists.
+pub struct Hold {
+    schedule: Schedule,
+    pub act: Act,
+    pub until: Option<Instant>,
+}
+
+impl Hold {
+    pub fn is_over(&self) -> bool {
+        !self.schedule.is_active(self.act.fault) || self.until.is_some_and(|until| until <= Instant::now())
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        let injection = &mut self.schedule.state.borrow_mut().faults[self.act.fault as usize];
+        injection.holds -= 1;
+        self.schedule.end_if_drained(injection, self.act.fault);
+    }
+}
