@@ -5,8 +5,8 @@ use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
 
 use bytes::BytesMut;
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio_util::io::{poll_read_buf, poll_write_buf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+
 
 use super::Link;
 use super::session::{Ending, Session};
@@ -70,7 +70,7 @@ fn read(from: &mut (impl AsyncRead + Unpin), into: &mut BytesMut, context: &mut 
     if into.capacity() - into.len() < READ_SIZE / 8 {
         into.reserve(READ_SIZE);
     }
-    match poll_read_buf(Pin::new(from), context, into) {
+    match pin!(from.read_buf(into)).poll(context) {
         Poll::Ready(Ok(0) | Err(_)) => return false,
         Poll::Ready(Ok(_)) => *has_moved = true,
         Poll::Pending => {}
@@ -81,7 +81,7 @@ fn read(from: &mut (impl AsyncRead + Unpin), into: &mut BytesMut, context: &mut 
 /// Writes all that the stream will take. Says whether it is still open.
 fn write(to: &mut (impl AsyncWrite + Unpin), from: &mut BytesMut, context: &mut Context<'_>) -> bool {
     while !from.is_empty() {
-        match poll_write_buf(Pin::new(&mut *to), context, from) {
+        match pin!(to.write_buf(from)).poll(context) {
             Poll::Ready(Ok(0) | Err(_)) => {
                 from.clear();
                 return false;

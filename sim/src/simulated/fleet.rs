@@ -90,7 +90,7 @@ impl Fleet {
                     let run = spawn_local(async move {
                         tokio::select! {
                             biased;
-                            response = gate.run(request) => _ = reply.send(response),
+                            response = gate.run(request) => drop(reply.send(response)),
                             () = reply.closed() => {}
                         }
                     });
