@@ -106,7 +106,7 @@ impl<'a> SoFar<'a> {
 
 fn check_send(send: &Send) -> Result<(), String> {
     let mut key_texts = send.key.iter().chain(send.header.iter().flatten());
-    let can_be_sent = |text: &String| text.len() <= MAX_KEY_LENGTH && http::HeaderValue::try_from(text).is_ok();
+    let can_be_sent = |text: &String| text.len() <= MAX_KEY_LENGTH && http::HeaderValue::from_bytes(text.as_bytes()).is_ok();
     ensure(key_texts.all(can_be_sent), "a key is too long or has a character that HTTP cannot carry")?;
     let key_length = send.key_length.unwrap_or(0);
     ensure(key_length <= MAX_KEY_LENGTH, format!("`key_length` is past the limit of {MAX_KEY_LENGTH}"))?;
@@ -153,6 +153,11 @@ fn check_fault(fault: &Fault) -> Result<(), String> {
 }
 
 fn check_report(kind: &str) -> Result<(), String> {
-    let _ = kind;
-    Ok(())
+    use idemkeys::ErrorKind::*;
+    let provokable = [
+        ClaimFailed, WakeFailed, CompleteFailed, ReleaseFailed, RenewFailed, LeaseLost, AnnounceFailed,
+        AnnouncementsDropped, ListenerFailed, TooManyWaiters, HandlerFailed,
+    ];
+    let names = provokable.map(idemkeys::ErrorKind::as_str);
+    ensure(names.contains(&kind), unknown("kind of report", kind, names))
 }
