@@ -22,7 +22,11 @@ pub fn check(CheckArgs { history: path, output }: CheckArgs) -> Result<ExitCode,
     let history = History::load(&path)?;
     let judgement = judge(&history);
     let mut report = Report::new("check");
-    report.add(Run::new(history, judgement, shell_words(["idemlab", "check", &path.to_string_lossy()])));
+    report.add(Run::new(
+        history,
+        judgement,
+        shell_words(["idemlab", "check", &path.to_string_lossy()]),
+    ));
     // Saving in the default folder would replace the very report that the history came from.
     match output.out {
         Some(_) => output.deliver(&report),
@@ -47,7 +51,11 @@ pub fn merge(MergeArgs { folders, output }: MergeArgs) -> Result<ExitCode, Error
     for folder in &folders {
         all.merge(Report::load(folder)?);
         if !seen.insert(folder.canonicalize()?) {
-            return Err(format!("{} is named twice, and its runs would count twice", folder.display()).into());
+            return Err(format!(
+                "{} is named twice, and its runs would count twice",
+                folder.display()
+            )
+            .into());
         }
     }
     output.deliver(&all)

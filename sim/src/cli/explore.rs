@@ -36,12 +36,15 @@ pub fn run(args: Args) -> Result<ExitCode, Error> {
     let Common { pairs, pace, output } = args.common;
     let (target, pairs) = target_on(args.mutant, &pairs)?;
     let scenarios = scenario::select(&args.scenarios)?;
-    let faults = args.faults.unwrap_or(if args.depth == 1 { Placeable::All } else { Placeable::Notifier });
+    let faults =
+        args.faults.unwrap_or(if args.depth == 1 { Placeable::All } else { Placeable::Notifier });
     output.prepare()?;
 
     let progress = output.progress(1);
     let exploration = Exploration { target: &target, depth: args.depth.into(), faults };
-    let report = exploration.run(&scenarios, &pairs, &pace.pool(&|| progress.inc(1)), |count| progress.set_length(count))?;
+    let report = exploration.run(&scenarios, &pairs, &pace.pool(&|| progress.inc(1)), |count| {
+        progress.set_length(count)
+    })?;
     progress.finish_and_clear();
     output.deliver(&report)
 }

@@ -36,7 +36,9 @@ impl Topic {
     fn entries(self) -> Vec<(String, String)> {
         let entry = |name: &str, about: &str| (name.to_owned(), about.to_owned());
         match self {
-            Self::Scenarios => scenario::built_in().into_iter().map(|it| (it.name, it.about)).collect(),
+            Self::Scenarios => {
+                scenario::built_in().into_iter().map(|it| (it.name, it.about)).collect()
+            }
             Self::Rules => Rule::ALL.iter().map(|it| entry(it.name(), it.about())).collect(),
             Self::Faults => FaultKind::ALL.iter().map(|it| entry(it.name(), it.about())).collect(),
             Self::Mutants => Vec::new(), // MUTANT
@@ -46,7 +48,8 @@ impl Topic {
     fn table(self) -> String {
         let entries = self.entries();
         let width = entries.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
-        let rows: String = entries.iter().map(|(name, about)| format!("  {name:width$}  {about}\n")).collect();
+        let rows: String =
+            entries.iter().map(|(name, about)| format!("  {name:width$}  {about}\n")).collect();
         format!("{}\n{rows}", self.name())
     }
 
@@ -56,9 +59,11 @@ impl Topic {
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Error> {
-    let topics = Topic::value_variants().iter().filter(|&&topic| args.what.is_none_or(|what| what == topic));
+    let topics =
+        Topic::value_variants().iter().filter(|&&topic| args.what.is_none_or(|what| what == topic));
     if args.json {
-        let mut all: Map<String, Value> = topics.map(|topic| (topic.name(), topic.json())).collect();
+        let mut all: Map<String, Value> =
+            topics.map(|topic| (topic.name(), topic.json())).collect();
         all.insert("format".to_owned(), 1.into());
         print(format!("{}\n", Value::Object(all)))?;
     } else {

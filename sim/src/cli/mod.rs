@@ -54,7 +54,9 @@ enum Command {
     List(list::Args),
     Schema(list::SchemaArgs),
     /// Print a completion script for a shell
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        shell: clap_complete::Shell,
+    },
 }
 
 /// Runs the program on the process's arguments.

@@ -34,7 +34,11 @@ impl Output {
 
     /// A bar on standard error, if that is a terminal. With a `total` of 0 it only counts.
     pub fn progress(&self, total: u64) -> ProgressBar {
-        let template = if total == 0 { "{elapsed} {human_pos} {msg}" } else { "{elapsed} {bar:32} {human_pos}/{human_len} {msg}" };
+        let template = if total == 0 {
+            "{elapsed} {human_pos} {msg}"
+        } else {
+            "{elapsed} {bar:32} {human_pos}/{human_len} {msg}"
+        };
         let style = ProgressStyle::with_template(template).expect("the template is well formed");
         ProgressBar::new(total).with_style(style).with_finish(ProgressFinish::AndClear)
     }
@@ -61,5 +65,6 @@ impl Output {
 }
 
 pub fn wants_colour() -> bool {
-    std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+    std::io::stdout().is_terminal()
+        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }

@@ -67,7 +67,9 @@ struct SweepFlags {
 fn shard(text: &str) -> Result<(u64, u64), String> {
     let numbers = text.split_once('/').and_then(|(i, n)| Some((i.parse().ok()?, n.parse().ok()?)));
     match numbers {
-        Some((shard, shards)) if (1..=shards).contains(&shard) && shards <= 1 << 16 => Ok((shard - 1, shards)),
+        Some((shard, shards)) if (1..=shards).contains(&shard) && shards <= 1 << 16 => {
+            Ok((shard - 1, shards))
+        }
         _ => Err("expected I/N with I from 1 to N, such as 2/4".to_owned()),
     }
 }
@@ -83,8 +85,10 @@ pub fn run(args: Args) -> Result<ExitCode, Error> {
     let (target, pairs) = target_on(mutant, &pairs)?;
     let asks_for_seeds = sweep.seeds.is_some() || sweep.seed.is_some() || sweep.time.is_some();
     let shard = sweep.shard.unwrap_or((0, 1));
-    let scenarios = if wanted.is_empty() && asks_for_seeds { Vec::new() } else { scenario::select(&wanted)? };
-    let scenarios: Vec<_> = scenarios.into_iter().skip(shard.0 as usize).step_by(shard.1 as usize).collect();
+    let scenarios =
+        if wanted.is_empty() && asks_for_seeds { Vec::new() } else { scenario::select(&wanted)? };
+    let scenarios: Vec<_> =
+        scenarios.into_iter().skip(shard.0 as usize).step_by(shard.1 as usize).collect();
     let count = match sweep {
         SweepFlags { seeds: Some(count), .. } => Some(count),
         SweepFlags { time: Some(_), .. } => None,
@@ -95,7 +99,8 @@ pub fn run(args: Args) -> Result<ExitCode, Error> {
     output.prepare()?;
 
     let named_runs = (scenarios.len() * pairs.len()) as u64;
-    let progress = output.progress(count.map_or(0, |count| named_runs.saturating_add(count.div_ceil(shard.1))));
+    let progress = output
+        .progress(count.map_or(0, |count| named_runs.saturating_add(count.div_ceil(shard.1))));
     let tick = || progress.inc(1);
     let pool = pace.pool(&tick);
     let mut report: Report = target.run_named(&scenarios, &pairs, &pool)?;
@@ -114,9 +119,14 @@ pub fn target_on(mutant: Option<String>, pairs: &Pairs) -> Result<(Target, Vec<P
         None => Target::reference(),
     };
     let profile = &target.implementation.profile;
-    let supported: Vec<Pair> = pairs.selected().into_iter().filter(|&pair| profile.supports(pair)).collect();
+    let supported: Vec<Pair> =
+        pairs.selected().into_iter().filter(|&pair| profile.supports(pair)).collect();
     if supported.is_empty() {
-        return Err(format!("`{}` runs on none of the selected stores and notifiers", profile.name).into());
+        return Err(format!(
+            "`{}` runs on none of the selected stores and notifiers",
+            profile.name
+        )
+        .into());
     }
     Ok((target, supported))
 }

@@ -14,8 +14,13 @@ pub(super) struct Reply {
 impl Reply {
     /// What a step asks for, with the gaps filled in from `self`.
     pub fn with(self, status: Option<u16>, answer: Option<Answer>, behaviour: &Behaviour) -> Self {
-        let releasing = answer.filter(|&answer| answer == Answer::Release).and_then(|_| releasing_status(behaviour));
-        Self { status: status.or(releasing).unwrap_or(self.status), answer: answer.unwrap_or(self.answer) }
+        let releasing = answer
+            .filter(|&answer| answer == Answer::Release)
+            .and_then(|_| releasing_status(behaviour));
+        Self {
+            status: status.or(releasing).unwrap_or(self.status),
+            answer: answer.unwrap_or(self.answer),
+        }
     }
 
     /// JSON, with a status that the subject stores.
@@ -26,7 +31,8 @@ impl Reply {
 
     /// `None` if the handler throws.
     pub fn for_run(self, run: RunId) -> Option<Response> {
-        let json = |more: &str| ("application/json", format!(r#"{{"run":{run}{more}}}"#).into_bytes());
+        let json =
+            |more: &str| ("application/json", format!(r#"{{"run":{run}{more}}}"#).into_bytes());
         let (content_type, body) = match self.answer {
             Answer::Throw => return None,
             _ if matches!(self.status, 204 | 205 | 304) => ("", Vec::new()),
@@ -39,7 +45,8 @@ impl Reply {
             _ => json(""),
         };
         let mut headers = Vec::with_capacity(3);
-        let mut add = |name: &str, value: &[u8]| headers.push((name.to_owned(), Octets::copy(value)));
+        let mut add =
+            |name: &str, value: &[u8]| headers.push((name.to_owned(), Octets::copy(value)));
         if !content_type.is_empty() {
             add("content-type", content_type.as_bytes());
         }
@@ -47,7 +54,10 @@ impl Reply {
         add("x-run", run.to_string().as_bytes());
         match self.answer {
             Answer::RepeatedHeaders => {
-                add("set-cookie", format!("run={run}; Expires=Fri, 01 Jan 2100 00:00:00 GMT").as_bytes());
+                add(
+                    "set-cookie",
+                    format!("run={run}; Expires=Fri, 01 Jan 2100 00:00:00 GMT").as_bytes(),
+                );
                 add("set-cookie", b"basket=full; Path=/");
                 add("x-tag", b"zebra");
                 add("x-tag", b"aardvark");

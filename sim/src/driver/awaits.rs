@@ -15,12 +15,20 @@ const TRAFFIC: Duration = Duration::from_secs(3);
 const BACKGROUND_WORK: Duration = Duration::from_secs(12);
 
 impl<W: World> Driver<'_, W> {
-    async fn find<T>(&self, patience: Duration, visit: impl FnMut(&Event) -> Option<T>) -> Option<T> {
+    async fn find<T>(
+        &self,
+        patience: Duration,
+        visit: impl FnMut(&Event) -> Option<T>,
+    ) -> Option<T> {
         tokio::time::timeout(patience, self.stage.recorder.find(visit)).await.ok()
     }
 
     /// Like `find`, over the events that have yet to happen.
-    async fn find_next<T>(&self, patience: Duration, mut visit: impl FnMut(&What) -> Option<T>) -> Option<T> {
+    async fn find_next<T>(
+        &self,
+        patience: Duration,
+        mut visit: impl FnMut(&What) -> Option<T>,
+    ) -> Option<T> {
         let mut past = self.stage.recorder.read(<[Event]>::len);
         let is_new = move |event: &Event| match past.checked_sub(1) {
             Some(left) => {
@@ -50,7 +58,8 @@ impl<W: World> Driver<'_, W> {
             What::Unsubscribed { server: whose } if *whose == server => -1,
             _ => 0,
         };
-        let in_force: i32 = self.stage.recorder.read(|events| events.iter().map(|event| change(&event.what)).sum());
+        let in_force: i32 =
+            self.stage.recorder.read(|events| events.iter().map(|event| change(&event.what)).sum());
         if in_force <= 0 {
             self.find_next(patience, |what| (change(what) > 0).then_some(())).await;
         }
@@ -62,7 +71,9 @@ impl<W: World> Driver<'_, W> {
         let is_its_key = |about: RequestId| self.sent[about as usize].identity == waiter.identity;
         let mut calls = Vec::new();
         let visit = |what: &What| match what {
-            What::CallSent { call, server, about } if *server == waiter.server && about.is_none_or(is_its_key) => {
+            What::CallSent { call, server, about }
+                if *server == waiter.server && about.is_none_or(is_its_key) =>
+            {
                 calls.push(*call);
                 None
             }
@@ -80,11 +91,14 @@ impl<W: World> Driver<'_, W> {
             What::RunStarted { request, .. } if copies.contains(request) => Some(Played::AsWritten),
             what if copies.iter().any(|&id| ends(what, id)) => {
                 under_way -= 1;
-                (under_way == 0).then(|| Played::Otherwise(format!("`{name}` was to run, but it {}", told(what))))
+                (under_way == 0).then(|| {
+                    Played::Otherwise(format!("`{name}` was to run, but it {}", told(what)))
+                })
             }
             _ => None,
         };
-        let stuck = || Played::Stuck(format!("`{name}` was to run, but its handler was never called"));
+        let stuck =
+            || Played::Stuck(format!("`{name}` was to run, but its handler was never called"));
         self.find(self.patience(), visit).await.unwrap_or_else(stuck)
     }
 
@@ -109,20 +123,28 @@ impl<W: World> Driver<'_, W> {
                 return Played::Stuck(format!("`{name}` was never answered"));
             };
             let (holds, wanted) = match (&expect.replays, expect.gets) {
-                (Some(source), _) => (self.is_replay(id, &ending, source), format!("a replay of `{source}`")),
-                (None, Some(outcome)) => (self.is_outcome(id, &ending, outcome), format!("`{outcome}`")),
+                (Some(source), _) => {
+                    (self.is_replay(id, &ending, source), format!("a replay of `{source}`"))
+                }
+                (None, Some(outcome)) => {
+                    (self.is_outcome(id, &ending, outcome), format!("`{outcome}`"))
+                }
                 (None, None) => continue,
             };
             if !holds {
                 let ran = if self.runs_of(id).is_empty() { "" } else { "ran and " };
-                return Played::Otherwise(format!("`{name}` was to get {wanted}, but it {ran}{}", told(&ending)));
+                return Played::Otherwise(format!(
+                    "`{name}` was to get {wanted}, but it {ran}{}",
+                    told(&ending)
+                ));
             }
         }
         Played::AsWritten
     }
 
     fn is_replay(&self, id: RequestId, ending: &What, source: &str) -> bool {
-        let mut given = self.named[source].iter().flat_map(|&source| self.runs_of(source)).flatten();
+        let mut given =
+            self.named[source].iter().flat_map(|&source| self.runs_of(source)).flatten();
         matches!(ending, What::Answered { response, .. } if given.any(|given| is_alike(&given, response)))
             && (self.runs_of(id).is_empty() || self.named[source].contains(&id))
     }
@@ -151,7 +173,9 @@ impl<W: World> Driver<'_, W> {
         self.stage.recorder.read(|events| {
             for event in events {
                 match &event.what {
-                    What::RunStarted { run, request } if *request == id => _ = runs.insert(*run, None),
+                    What::RunStarted { run, request } if *request == id => {
+                        _ = runs.insert(*run, None)
+                    }
                     What::RunEnded { run, response } if runs.contains_key(run) => {
                         runs.insert(*run, response.as_deref().cloned());
                     }
@@ -166,7 +190,9 @@ impl<W: World> Driver<'_, W> {
         let latest = self.armed.iter().rfind(|armed| armed.plan.kind == kind).map(|armed| armed.id);
         let patience = if kind == FaultKind::RaceHeartbeat { BACKGROUND_WORK } else { TRAFFIC };
         let is_hit = |event: &Event| matches!(event.what, What::FaultHit { fault, .. } if Some(fault) == latest);
-        self.find(patience, |event| is_hit(event).then_some(Played::AsWritten)).await.unwrap_or(Played::Pointless)
+        self.find(patience, |event| is_hit(event).then_some(Played::AsWritten))
+            .await
+            .unwrap_or(Played::Pointless)
     }
 
     pub(super) async fn reported(&self, Reported { kind, on }: &Reported) -> Played {
@@ -174,7 +200,8 @@ impl<W: World> Driver<'_, W> {
             return Played::AsWritten;
         }
         let wanted = What::Reported { server: *on, kind: kind.clone() };
-        let missing = || Played::Otherwise(format!("server {on} was to report `{kind}`, and did not"));
+        let missing =
+            || Played::Otherwise(format!("server {on} was to report `{kind}`, and did not"));
         let visit = |event: &Event| (event.what == wanted).then_some(Played::AsWritten);
         self.find(BACKGROUND_WORK, visit).await.unwrap_or_else(missing)
     }
@@ -194,6 +221,8 @@ fn told(ending: &What) -> String {
 
 /// Whether both came from one run. How faithful the copy is, is for the judge to say.
 fn is_alike(given: &Response, got: &Response) -> bool {
-    let json = |response: &Response| serde_json::from_slice::<serde_json::Value>(&response.body).ok();
-    given.status == got.status && (given.body == got.body || json(given).is_some_and(|given| Some(given) == json(got)))
+    let json =
+        |response: &Response| serde_json::from_slice::<serde_json::Value>(&response.body).ok();
+    given.status == got.status
+        && (given.body == got.body || json(given).is_some_and(|given| Some(given) == json(got)))
 }

@@ -26,8 +26,12 @@ pub(super) fn key_text(send: &Send, suffix: &str) -> Option<String> {
 
 pub(super) fn request_for(send: &Send, key: Option<&str>) -> Request {
     let key_headers = match (&send.header, key) {
-        (Some(values), _) => values.iter().map(|value| value.replace("{key}", key.unwrap_or_default())).collect(),
-        (None, Some(key)) if send.quoted => vec![format!("\"{}\"", key.replace('\\', r"\\").replace('"', "\\\""))],
+        (Some(values), _) => {
+            values.iter().map(|value| value.replace("{key}", key.unwrap_or_default())).collect()
+        }
+        (None, Some(key)) if send.quoted => {
+            vec![format!("\"{}\"", key.replace('\\', r"\\").replace('"', "\\\""))]
+        }
         (None, key) => Vec::from_iter(key.map(str::to_owned)),
     };
     let item = padded(send.body.as_deref().unwrap_or("a"), send.body_length);
@@ -75,7 +79,8 @@ pub(super) async fn exchange(
         let (head, body) = sender.send_request(outgoing).await?.into_parts();
         let body = Limited::new(body, MAX_RESPONSE_SIZE).collect().await;
         let body = body.map_err(|error| error as Box<dyn Error>)?.to_bytes();
-        let headers = head.headers.iter().filter(|(name, _)| !UNCOMPARED_HEADERS.contains(&name.as_str()));
+        let headers =
+            head.headers.iter().filter(|(name, _)| !UNCOMPARED_HEADERS.contains(&name.as_str()));
         Ok(Response {
             status: head.status.as_u16(),
             headers: headers.map(|(name, value)| (name.to_string(), Octets::copy(value))).collect(),

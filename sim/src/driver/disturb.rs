@@ -79,7 +79,9 @@ impl<W: World> Driver<'_, W> {
     }
 
     pub(super) async fn heal(&self, heal: &Heal) {
-        let is_meant = |armed: &&Armed| armed.plan.kind == heal.kind && (heal.on.is_none() || armed.plan.on == heal.on);
+        let is_meant = |armed: &&Armed| {
+            armed.plan.kind == heal.kind && (heal.on.is_none() || armed.plan.on == heal.on)
+        };
         for armed in self.armed.iter().filter(is_meant) {
             self.end(armed);
         }
@@ -109,7 +111,8 @@ impl<W: World> Driver<'_, W> {
         let recorder = &self.stage.recorder;
         let began = |event: &Event| event.what == What::FaultBegan { fault };
         if recorder.read(|events| events.iter().any(began)) {
-            let ended = recorder.find(|event| (event.what == What::FaultEnded { fault }).then_some(()));
+            let ended =
+                recorder.find(|event| (event.what == What::FaultEnded { fault }).then_some(()));
             let _ = tokio::time::timeout(self.patience(), ended).await;
         }
     }
@@ -137,7 +140,9 @@ impl<W: World> Disturbance<W> {
         }
         match self.plan.database {
             Some(database) => self.on_database(database).await,
-            None => try_join_all(self.servers.iter().map(|&server| self.on_server(server))).await.map(drop),
+            None => try_join_all(self.servers.iter().map(|&server| self.on_server(server)))
+                .await
+                .map(drop),
         }
     }
 

@@ -59,7 +59,9 @@ impl Gate {
         while !is_open.get() {
             match self.plan(request).takes {
                 Some(takes) if started.elapsed() >= takes => break,
-                Some(takes) => _ = tokio::time::timeout_at(started + takes, changed.notified()).await,
+                Some(takes) => {
+                    _ = tokio::time::timeout_at(started + takes, changed.notified()).await
+                }
                 None => changed.notified().await,
             }
         }

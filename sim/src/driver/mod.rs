@@ -42,7 +42,11 @@ impl Stage {
     /// Starts the run's clock.
     pub fn new(pair: Pair) -> Self {
         let recorder = Recorder::start();
-        Self { faults: FaultLayer::new(recorder.clone(), pair), gate: Gate::new(recorder.clone()), recorder }
+        Self {
+            faults: FaultLayer::new(recorder.clone(), pair),
+            gate: Gate::new(recorder.clone()),
+            recorder,
+        }
     }
 }
 
@@ -73,7 +77,9 @@ pub async fn play<W: World>(
     for (index, step) in scenario.steps.iter().enumerate() {
         match driver.step(step).await? {
             Played::AsWritten => {}
-            Played::Otherwise(message) => stage.recorder.record(What::Unmet { step: index + 1, message }),
+            Played::Otherwise(message) => {
+                stage.recorder.record(What::Unmet { step: index + 1, message })
+            }
             Played::Stuck(message) => {
                 stage.recorder.record(What::Unmet { step: index + 1, message });
                 break;
@@ -178,7 +184,8 @@ impl<W: World> Driver<'_, W> {
     }
 
     fn store_deadline(&self) -> Duration {
-        let deadlines = self.setup.servers.iter().filter_map(|server| server.behaviour.store_deadline);
+        let deadlines =
+            self.setup.servers.iter().filter_map(|server| server.behaviour.store_deadline);
         deadlines.max().unwrap_or(Duration::from_secs(5))
     }
 

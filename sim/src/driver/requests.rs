@@ -35,7 +35,8 @@ impl<W: World> Driver<'_, W> {
     pub(super) fn send(&mut self, send: &Send) {
         let copies = send.copies.unwrap_or(1);
         for (copy, in_turn) in (1..=copies).zip(self.servers().cycle()) {
-            let name = if copies == 1 { send.name.clone() } else { format!("{}.{copy}", send.name) };
+            let name =
+                if copies == 1 { send.name.clone() } else { format!("{}.{copy}", send.name) };
             let server = send.to.unwrap_or(in_turn);
             let (id, request) = self.begin(send, name, server);
             self.spawn_client(id, request, send.hangs_up);
@@ -52,7 +53,12 @@ impl<W: World> Driver<'_, W> {
         });
         let key = client::key_text(send, self.key_suffix);
         let request = client::request_for(send, key.as_deref());
-        self.stage.recorder.record(What::Sent { request: id, name, server, sent: Box::new(request.clone()) });
+        self.stage.recorder.record(What::Sent {
+            request: id,
+            name,
+            server,
+            sent: Box::new(request.clone()),
+        });
         let identity = key.as_ref().map(|key| client::identity(&request.scope, key));
         if let (Some(identity), Some(key)) = (identity, key)
             && send.header.is_none()
@@ -93,7 +99,8 @@ impl<W: World> Driver<'_, W> {
     pub(super) async fn finish(&self, finish: &Finish) {
         for &id in &self.named[&finish.name] {
             let behaviour = &self.setup.server(self.sent[id as usize].server).behaviour;
-            let reply = self.stage.gate.plan(id).reply.with(finish.status, finish.answer, behaviour);
+            let reply =
+                self.stage.gate.plan(id).reply.with(finish.status, finish.answer, behaviour);
             self.stage.gate.let_go(id, reply);
         }
         tokio::task::yield_now().await;
@@ -113,7 +120,9 @@ impl<W: World> Driver<'_, W> {
         let identity = self.sent[id as usize].identity;
         if let Some((identity, response)) = identity.zip(self.stage.gate.run(id).await) {
             self.world.plant(identity, &request, &response).await?;
-            self.stage.recorder.record(What::Answered { request: id, response: Box::new(response) });
+            self.stage
+                .recorder
+                .record(What::Answered { request: id, response: Box::new(response) });
         }
         Ok(())
     }
@@ -135,7 +144,12 @@ impl<W: World> Driver<'_, W> {
             let first = self.sent.len();
             for &server in &doubtful {
                 let name = format!("probe-{server}-{attempt}");
-                self.send(&Send { key: Some(name.clone()), name, to: Some(server), ..Send::default() });
+                self.send(&Send {
+                    key: Some(name.clone()),
+                    name,
+                    to: Some(server),
+                    ..Send::default()
+                });
             }
             self.drain_clients(self.store_deadline() + Duration::from_secs(1)).await;
             let failed = |probe: &&Sent| !matches!(*probe.client.status.borrow(), Some(200..300));

@@ -34,7 +34,12 @@ pub trait World: 'static {
     }
 
     /// Writes the record that `request` would have left under `identity`, had it got `response`.
-    async fn plant(&self, _identity: [u8; 32], _request: &Request, _response: &Response) -> io::Result<()> {
+    async fn plant(
+        &self,
+        _identity: [u8; 32],
+        _request: &Request,
+        _response: &Response,
+    ) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
 

@@ -27,7 +27,10 @@ impl Keys {
 
     /// The identity of the key that `request` introduced.
     pub fn identity_of(&self, request: RequestId) -> Option<[u8; 32]> {
-        self.introduced.iter().find(|(first, ..)| *first == request).map(|&(_, identity, _)| identity)
+        self.introduced
+            .iter()
+            .find(|(first, ..)| *first == request)
+            .map(|&(_, identity, _)| identity)
     }
 
     /// Whether a notification about no known key is the subject talking to itself. If the subject
@@ -45,12 +48,19 @@ impl Keys {
     pub fn all_in(&mut self, value: &[u8]) -> Vec<RequestId> {
         let in_hex = value.split(|byte| !byte.is_ascii_hexdigit()).filter_map(|run| {
             let mut identity = [0; 32];
-            hex::decode_to_slice(run.last_chunk::<HEX_DIGITS>()?, &mut identity).ok().map(|()| identity)
+            hex::decode_to_slice(run.last_chunk::<HEX_DIGITS>()?, &mut identity)
+                .ok()
+                .map(|()| identity)
         });
         let identities = <[u8; 32]>::try_from(value).into_iter().chain(in_hex);
-        let found: Vec<RequestId> = identities.filter_map(|identity| self.by_identity.get(&identity).copied()).collect();
+        let found: Vec<RequestId> =
+            identities.filter_map(|identity| self.by_identity.get(&identity).copied()).collect();
         self.has_seen_identity |= !found.is_empty();
-        if found.is_empty() && self.searches_text { Vec::from_iter(self.by_text(value)) } else { found }
+        if found.is_empty() && self.searches_text {
+            Vec::from_iter(self.by_text(value))
+        } else {
+            found
+        }
     }
 
     /// Two scopes can share a key's text, and then the message could be about either.

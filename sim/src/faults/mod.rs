@@ -65,7 +65,8 @@ impl FaultLayer {
     ) {
         self.recorder.record(What::Connected { server, database });
         if let Ok(to_database) = to_database.await {
-            relay::run(Session::new(self.clone(), server, database), from_server, to_database).await;
+            relay::run(Session::new(self.clone(), server, database), from_server, to_database)
+                .await;
         }
     }
 

@@ -7,13 +7,16 @@ use std::task::{Context, Poll};
 use bytes::BytesMut;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-
 use super::Link;
 use super::session::{Ending, Session};
 
 const READ_SIZE: usize = 4 << 10;
 
-pub async fn run(mut session: Session, server: impl Link, database: impl AsyncRead + AsyncWrite + Unpin) {
+pub async fn run(
+    mut session: Session,
+    server: impl Link,
+    database: impl AsyncRead + AsyncWrite + Unpin,
+) {
     let (mut server, mut database) = (Some(server), Some(database));
     let (mut from_server, mut from_database) = (BytesMut::new(), BytesMut::new());
     let mut is_database_shut = false;
@@ -26,9 +29,14 @@ pub async fn run(mut session: Session, server: impl Link, database: impl AsyncRe
             session.advance();
             if let Some(link) = &mut server {
                 let is_open = write(link, &mut session.to_server, context)
-                    && (!session.accepts_asks() || read(link, &mut from_server, context, &mut has_moved));
+                    && (!session.accepts_asks()
+                        || read(link, &mut from_server, context, &mut has_moved));
                 session.take_asks(&mut from_server);
-                match session.ending.filter(|_| session.to_server.is_empty()).or((!is_open).then_some(Ending::Close)) {
+                match session
+                    .ending
+                    .filter(|_| session.to_server.is_empty())
+                    .or((!is_open).then_some(Ending::Close))
+                {
                     Some(Ending::Reset) => server.take().into_iter().for_each(Link::reset),
                     Some(Ending::Close) => server = None,
                     None => {}
@@ -45,7 +53,8 @@ pub async fn run(mut session: Session, server: impl Link, database: impl AsyncRe
                 if server.is_none() && session.has_nothing_to_ask() && !is_database_shut {
                     is_database_shut = Pin::new(&mut *stream).poll_shutdown(context).is_ready();
                 }
-                let is_open = !session.accepts_replies() || read(stream, &mut from_database, context, &mut has_moved);
+                let is_open = !session.accepts_replies()
+                    || read(stream, &mut from_database, context, &mut has_moved);
                 session.take_replies(&mut from_database);
                 if !is_open || !session.needs_database() {
                     database = None;
@@ -57,7 +66,8 @@ pub async fn run(mut session: Session, server: impl Link, database: impl AsyncRe
                 if timer.as_ref().as_pin_ref().is_none_or(|timer| timer.deadline() != due) {
                     timer.set(Some(tokio::time::sleep_until(due)));
                 }
-                has_moved |= timer.as_mut().as_pin_mut().is_some_and(|timer| timer.poll(context).is_ready());
+                has_moved |=
+                    timer.as_mut().as_pin_mut().is_some_and(|timer| timer.poll(context).is_ready());
             }
         }
         if server.is_none() && database.is_none() { Poll::Ready(()) } else { Poll::Pending }
@@ -66,7 +76,12 @@ pub async fn run(mut session: Session, server: impl Link, database: impl AsyncRe
 }
 
 /// Reads once. Says whether the stream is still open.
-fn read(from: &mut (impl AsyncRead + Unpin), into: &mut BytesMut, context: &mut Context<'_>, has_moved: &mut bool) -> bool {
+fn read(
+    from: &mut (impl AsyncRead + Unpin),
+    into: &mut BytesMut,
+    context: &mut Context<'_>,
+    has_moved: &mut bool,
+) -> bool {
     if into.capacity() - into.len() < READ_SIZE / 8 {
         into.reserve(READ_SIZE);
     }
@@ -79,7 +94,11 @@ fn read(from: &mut (impl AsyncRead + Unpin), into: &mut BytesMut, context: &mut 
 }
 
 /// Writes all that the stream will take. Says whether it is still open.
-fn write(to: &mut (impl AsyncWrite + Unpin), from: &mut BytesMut, context: &mut Context<'_>) -> bool {
+fn write(
+    to: &mut (impl AsyncWrite + Unpin),
+    from: &mut BytesMut,
+    context: &mut Context<'_>,
+) -> bool {
     while !from.is_empty() {
         match pin!(to.write_buf(from)).poll(context) {
             Poll::Ready(Ok(0) | Err(_)) => {

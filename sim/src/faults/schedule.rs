@@ -64,14 +64,20 @@ pub struct Act {
 
 impl Injection {
     fn act(&self, fault: usize) -> Act {
-        Act { fault: fault as FaultId, kind: self.plan.kind, delay: self.plan.delay(), key_of: self.key_of }
+        Act {
+            fault: fault as FaultId,
+            kind: self.plan.kind,
+            delay: self.plan.delay(),
+            key_of: self.key_of,
+        }
     }
 
     /// Whether it acts on a listening connection by itself, with no message to set it off.
     fn strikes(&self) -> bool {
         use FaultKind::*;
         let kind = self.plan.kind;
-        (kind.site() <= Site::Listener && kind.is_momentary()) || matches!(kind, FloodNotifications | RefuseSubscribe | FlapListener)
+        (kind.site() <= Site::Listener && kind.is_momentary())
+            || matches!(kind, FloodNotifications | RefuseSubscribe | FlapListener)
     }
 
     /// Counts one message of its kind, and says whether `nth` and `times` let it act.
@@ -92,7 +98,14 @@ impl Schedule {
         let (fault, at_message) = (state.faults.len() as FaultId, plan.at_message);
         self.recorder.record(What::FaultArmed { fault, plan: Box::new(plan.clone()) });
         let phase = Phase::Armed(state.messages.saturating_add(at_message.unwrap_or(0)));
-        state.faults.push(Injection { plan, key_of, phase, seen: 0, holds: 0, victims: Vec::new() });
+        state.faults.push(Injection {
+            plan,
+            key_of,
+            phase,
+            seen: 0,
+            holds: 0,
+            victims: Vec::new(),
+        });
         if at_message.is_none() {
             self.begin(&mut state, fault);
         }
@@ -115,14 +128,17 @@ impl Schedule {
         let injection = &mut state.faults[fault as usize];
         injection.phase = Phase::Active;
         if injection.strikes() {
-            let targeted = state.listeners.iter().filter(|&(_, &server)| injection.plan.targets(server));
+            let targeted =
+                state.listeners.iter().filter(|&(_, &server)| injection.plan.targets(server));
             injection.victims = targeted.map(|(&session, _)| session).collect();
             state.wakers.values().for_each(Waker::wake_by_ref);
         }
         if injection.plan.kind == FaultKind::ForgetScripts {
             state.amnesia = Some((fault, BTreeSet::new()));
         }
-        if let Some(lasts) = injection.plan.lasts.filter(|_| injection.plan.kind.site() <= Site::Store) {
+        if let Some(lasts) =
+            injection.plan.lasts.filter(|_| injection.plan.kind.site() <= Site::Store)
+        {
             let (schedule, timer) = (self.clone(), tokio::time::sleep(lasts));
             tokio::task::spawn_local(async move {
                 timer.await;
@@ -159,10 +175,17 @@ impl Schedule {
 
     /// The faults that act on this message of `server`, of those that `is_for_it` picks. Each is
     /// recorded as a hit.
-    pub fn acting(&self, server: ServerId, about: About, is_for_it: impl Fn(&Fault) -> bool) -> Vec<Act> {
+    pub fn acting(
+        &self,
+        server: ServerId,
+        about: About,
+        is_for_it: impl Fn(&Fault) -> bool,
+    ) -> Vec<Act> {
         let mut acts = Vec::new();
         for (fault, injection) in self.state.borrow_mut().faults.iter_mut().enumerate() {
-            let is_aimed = injection.phase == Phase::Active && injection.plan.targets(server) && is_for_it(&injection.plan);
+            let is_aimed = injection.phase == Phase::Active
+                && injection.plan.targets(server)
+                && is_for_it(&injection.plan);
             if is_aimed && injection.takes_turn() {
                 self.recorder.record(What::FaultHit { fault: fault as FaultId, server, about });
                 acts.push(injection.act(fault));
@@ -175,14 +198,18 @@ impl Schedule {
     pub fn next_strike(&self, session: SessionId) -> Option<Act> {
         let mut state = self.state.borrow_mut();
         state.faults.iter_mut().enumerate().find_map(|(fault, injection)| {
-            injection.victims.remove(injection.victims.iter().position(|&victim| victim == session)?);
+            injection
+                .victims
+                .remove(injection.victims.iter().position(|&victim| victim == session)?);
             Some(injection.act(fault))
         })
     }
 
     /// Ends a momentary fault once it has struck all of its victims.
     pub fn struck(&self, act: Act) {
-        if act.kind.is_momentary() && self.state.borrow().faults[act.fault as usize].victims.is_empty() {
+        if act.kind.is_momentary()
+            && self.state.borrow().faults[act.fault as usize].victims.is_empty()
+        {
             self.heal(act.fault);
         }
     }
@@ -197,7 +224,10 @@ impl Schedule {
     pub fn has_forgotten(&self, server: ServerId, about: About, hash: &str) -> bool {
         let state = self.state.borrow();
         let Some((fault, sent_again)) = &state.amnesia else { return false };
-        let (fault, is_forgotten) = (*fault, state.faults[*fault as usize].plan.targets(server) && !sent_again.contains(hash));
+        let (fault, is_forgotten) = (
+            *fault,
+            state.faults[*fault as usize].plan.targets(server) && !sent_again.contains(hash),
+        );
         drop(state);
         if is_forgotten && self.is_active(fault) {
             self.recorder.record(What::FaultHit { fault, server, about });
@@ -234,8 +264,11 @@ impl Schedule {
     pub fn listener_came(&self, session: SessionId, server: ServerId) {
         let mut state = self.state.borrow_mut();
         state.listeners.insert(session, server);
-        for injection in state.faults.iter_mut().filter(|it| it.phase == Phase::Active && it.strikes()) {
-            let has_its_victims = injection.plan.kind.is_momentary() && !injection.victims.is_empty();
+        for injection in
+            state.faults.iter_mut().filter(|it| it.phase == Phase::Active && it.strikes())
+        {
+            let has_its_victims =
+                injection.plan.kind.is_momentary() && !injection.victims.is_empty();
             if injection.plan.targets(server) && !has_its_victims {
                 injection.victims.push(session);
             }
@@ -245,7 +278,10 @@ impl Schedule {
     pub fn listener_went(&self, session: SessionId) {
         let mut state = self.state.borrow_mut();
         state.listeners.remove(&session);
-        state.faults.iter_mut().for_each(|injection| injection.victims.retain(|&victim| victim != session));
+        state
+            .faults
+            .iter_mut()
+            .for_each(|injection| injection.victims.retain(|&victim| victim != session));
     }
 }
 
@@ -258,7 +294,8 @@ pub struct Hold {
 
 impl Hold {
     pub fn is_over(&self) -> bool {
-        !self.schedule.is_active(self.act.fault) || self.until.is_some_and(|until| until <= Instant::now())
+        !self.schedule.is_active(self.act.fault)
+            || self.until.is_some_and(|until| until <= Instant::now())
     }
 }
 

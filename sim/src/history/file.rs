@@ -42,10 +42,14 @@ impl History {
 
     /// Reads a saved history, and checks that it is whole and hangs together.
     pub fn load(path: &Path) -> Result<Self, FileError> {
-        let refuse = |line: Option<usize>, problem: String| FileError::new(path.display(), line, problem);
+        let refuse =
+            |line: Option<usize>, problem: String| FileError::new(path.display(), line, problem);
         let file = File::open(path).map_err(|error| refuse(None, error.to_string()))?;
         if file.metadata().is_ok_and(|file| file.len() > MAX_FILE_SIZE) {
-            return Err(refuse(None, format!("larger than the limit of {} GiB", MAX_FILE_SIZE >> 30)));
+            return Err(refuse(
+                None,
+                format!("larger than the limit of {} GiB", MAX_FILE_SIZE >> 30),
+            ));
         }
         let mut lines = Lines { from: BufReader::new(file), number: 0 };
         read(&mut lines).map_err(|problem| refuse(Some(lines.number.max(1)), problem))
@@ -127,24 +131,32 @@ impl Ids {
     fn admit(&mut self, what: &What) -> Result<(), String> {
         use What::*;
         match what {
-            Sent { request, server, .. } => self.server(*server).and(new("request", *request, &mut self.requests)),
-            RunStarted { run, request } => self.about(Some(*request)).and(new("run", *run, &mut self.runs)),
+            Sent { request, server, .. } => {
+                self.server(*server).and(new("request", *request, &mut self.requests))
+            }
+            RunStarted { run, request } => {
+                self.about(Some(*request)).and(new("run", *run, &mut self.runs))
+            }
             FaultArmed { fault, plan } => {
                 self.server(plan.on.unwrap_or(1)).and(new("fault", *fault, &mut self.faults))
             }
-            CallSent { call, server, about } => {
-                self.server(*server).and(self.about(*about)).and(new("call", *call, &mut self.calls))
-            }
-            Answered { request, .. } | Broken { request, .. } | Disconnected { request } | Inspected { request, .. } => {
-                self.about(Some(*request))
-            }
+            CallSent { call, server, about } => self
+                .server(*server)
+                .and(self.about(*about))
+                .and(new("call", *call, &mut self.calls)),
+            Answered { request, .. }
+            | Broken { request, .. }
+            | Disconnected { request }
+            | Inspected { request, .. } => self.about(Some(*request)),
             RunEnded { run, .. } | RunAbandoned { run } => old("run", *run, self.runs),
             FaultBegan { fault } | FaultEnded { fault } => old("fault", *fault, self.faults),
             FaultHit { fault, server, about } => {
                 old("fault", *fault, self.faults).and(self.server(*server)).and(self.about(*about))
             }
             CallEnded { call, .. } => old("call", *call, self.calls),
-            Announced { server, about } | Notified { server, about, .. } => self.server(*server).and(self.about(*about)),
+            Announced { server, about } | Notified { server, about, .. } => {
+                self.server(*server).and(self.about(*about))
+            }
             Connected { server, .. }
             | SubscribeSent { server }
             | Subscribed { server }

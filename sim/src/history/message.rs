@@ -71,7 +71,8 @@ impl Response {
     /// The response as a handler gives it.
     pub fn to_http(&self) -> http::Result<http::Response<Bytes>> {
         let head = http::Response::builder().status(self.status);
-        let head = self.headers.iter().fold(head, |head, (name, value)| head.header(name, &**value));
+        let head =
+            self.headers.iter().fold(head, |head, (name, value)| head.header(name, &**value));
         head.body(self.body.0.clone())
     }
 }

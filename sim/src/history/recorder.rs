@@ -24,7 +24,11 @@ struct Tape {
 impl Recorder {
     /// Starts the clock.
     pub fn start() -> Self {
-        Self(Rc::new(Tape { began: Instant::now(), events: RefCell::default(), grew: Notify::new() }))
+        Self(Rc::new(Tape {
+            began: Instant::now(),
+            events: RefCell::default(),
+            grew: Notify::new(),
+        }))
     }
 
     /// The time since the start, in the whole microseconds that a saved history keeps.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::Situation;
 use crate::history::RequestId;
 use crate::terms::{Rule, named};
 
@@ -67,13 +68,5 @@ named! {
         Faulty = "faulty",
         /// There was none.
         None = "none",
-    }
-}
-
-named! {
-    /// A rare situation that a long sweep has to reach.
-    pub enum Situation {
-        /// A notification arrived while its waiter's claim was on the wire.
-        WakeDuringClaim = "wake-during-claim",
     }
 }

@@ -201,7 +201,9 @@ impl Behaviour {
     pub fn replays_header(&self, name: &str) -> bool {
         match &self.replayed_headers {
             ReplayedHeaders::All(_) => true,
-            ReplayedHeaders::Only(names) => names.iter().any(|kept| kept.eq_ignore_ascii_case(name)),
+            ReplayedHeaders::Only(names) => {
+                names.iter().any(|kept| kept.eq_ignore_ascii_case(name))
+            }
         }
     }
 }

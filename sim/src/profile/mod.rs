@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use behaviour::{
-    All, Behaviour, Bodies, FreedBy, InFlight, KeySyntax, OnThrow, PathRole, ReplayedHeaders, TtlFrom,
+    All, Behaviour, Bodies, FreedBy, InFlight, KeySyntax, OnThrow, PathRole, ReplayedHeaders,
+    TtlFrom,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -35,7 +35,9 @@ impl TryFrom<Vec<Written>> for Statuses {
             };
             match text.as_bytes() {
                 [b'2'..=b'5', b'x', b'x'] | [b'2'..=b'5', b'0'..=b'9', b'0'..=b'9'] => Ok(text),
-                _ => Err(format!("`{text}` is not a status from 200 to 599 or a class like \"5xx\"")),
+                _ => {
+                    Err(format!("`{text}` is not a status from 200 to 599 or a class like \"5xx\""))
+                }
             }
         };
         list.into_iter().map(check).collect::<Result<_, _>>().map(Self)

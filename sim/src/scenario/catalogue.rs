@@ -49,7 +49,8 @@ fn pick(word: &str, catalogue: &[Scenario]) -> Result<Vec<Scenario>, FileError> 
     };
     let matches: Vec<Scenario> = catalogue.iter().filter(is_meant).cloned().collect();
     if matches.is_empty() {
-        let names = catalogue.iter().flat_map(|scenario| scenario.name.split('/').chain([&*scenario.name]));
+        let names =
+            catalogue.iter().flat_map(|scenario| scenario.name.split('/').chain([&*scenario.name]));
         return Err(FileError::new(word, None, unknown("scenario", word, names)));
     }
     Ok(matches)

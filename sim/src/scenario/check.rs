@@ -38,17 +38,35 @@ impl Scenario {
     }
 
     fn check_keys(&self) -> Result<(), (Place, String)> {
-        let at = |key, holds, problem: &str| ensure(holds, problem).map_err(|problem| (Place::Key(key), problem));
+        let at = |key, holds, problem: &str| {
+            ensure(holds, problem).map_err(|problem| (Place::Key(key), problem))
+        };
         let (lease, wait, ttl) = (self.settings.lease, self.settings.wait, self.settings.ttl);
         let is_whole = |duration: Duration| duration.subsec_nanos().is_multiple_of(1_000_000);
         let is_tick = |tick: Duration| is_whole(tick) && (1..=10).contains(&tick.as_millis());
         let is_fleet = |servers| (1..=MAX_SERVERS).contains(&servers);
         at("steps", !self.steps.is_empty(), "there are no steps")?;
-        at("steps", self.steps.len() <= MAX_STEPS, &format!("past the limit of {MAX_STEPS} steps"))?;
-        at("servers", self.servers.is_none_or(is_fleet), &format!("the limit is 1 to {MAX_SERVERS} servers"))?;
+        at(
+            "steps",
+            self.steps.len() <= MAX_STEPS,
+            &format!("past the limit of {MAX_STEPS} steps"),
+        )?;
+        at(
+            "servers",
+            self.servers.is_none_or(is_fleet),
+            &format!("the limit is 1 to {MAX_SERVERS} servers"),
+        )?;
         at("tick", self.tick.is_none_or(is_tick), "`tick` must be 1 to 10 whole milliseconds")?;
-        at("settings", [lease, wait, ttl].into_iter().all(is_whole), "settings are in whole milliseconds")?;
-        at("settings", !lease.is_zero() && lease < ttl, "`lease` must be at least 1ms, and below `ttl`")?;
+        at(
+            "settings",
+            [lease, wait, ttl].into_iter().all(is_whole),
+            "settings are in whole milliseconds",
+        )?;
+        at(
+            "settings",
+            !lease.is_zero() && lease < ttl,
+            "`lease` must be at least 1ms, and below `ttl`",
+        )?;
         at("settings", wait <= MAX_DURATION, "`wait` is past the limit of 1 hour")?;
         at("settings", ttl <= MAX_TTL, "`ttl` is past the limit of 366 days")
     }
@@ -79,25 +97,33 @@ impl<'a> SoFar<'a> {
         match step {
             Step::Send(send) => {
                 self.requests = self.requests.saturating_add(send.copies.unwrap_or(1));
-                ensure(self.requests <= MAX_REQUESTS, format!("past the limit of {MAX_REQUESTS} requests"))?;
+                ensure(
+                    self.requests <= MAX_REQUESTS,
+                    format!("past the limit of {MAX_REQUESTS} requests"),
+                )?;
                 check_send(send)
             }
             Step::Plant(plant) => check_send(&plant.as_send()),
             Step::Finish(Finish { status, .. }) => check_status(*status),
-            Step::Expect(Expect { replays, gets, .. }) => {
-                ensure(replays.is_some() != gets.is_some(), "`expect` takes either `replays` or `gets`")
-            }
+            Step::Expect(Expect { replays, gets, .. }) => ensure(
+                replays.is_some() != gets.is_some(),
+                "`expect` takes either `replays` or `gets`",
+            ),
             Step::Fault(fault) => {
                 self.faults.insert(fault.kind);
                 check_fault(fault)
             }
-            Step::Heal(super::Heal { kind, .. }) | Step::Plain(Plain::Hit(kind)) => {
-                ensure(self.faults.contains(kind), format!("no earlier step sets the fault `{kind}`"))
-            }
+            Step::Heal(super::Heal { kind, .. }) | Step::Plain(Plain::Hit(kind)) => ensure(
+                self.faults.contains(kind),
+                format!("no earlier step sets the fault `{kind}`"),
+            ),
             Step::Reported(reported) => check_report(&reported.kind),
             Step::Plain(Plain::Wait(length)) => {
                 self.waited = self.waited.saturating_add(*length);
-                ensure(self.waited <= MAX_DURATION, "the waits add up to more than the limit of 1 hour")
+                ensure(
+                    self.waited <= MAX_DURATION,
+                    "the waits add up to more than the limit of 1 hour",
+                )
             }
             Step::Plain(_) => Ok(()),
         }
@@ -106,15 +132,30 @@ impl<'a> SoFar<'a> {
 
 fn check_send(send: &Send) -> Result<(), String> {
     let mut key_texts = send.key.iter().chain(send.header.iter().flatten());
-    let can_be_sent = |text: &String| text.len() <= MAX_KEY_LENGTH && http::HeaderValue::from_bytes(text.as_bytes()).is_ok();
-    ensure(key_texts.all(can_be_sent), "a key is too long or has a character that HTTP cannot carry")?;
+    let can_be_sent = |text: &String| {
+        text.len() <= MAX_KEY_LENGTH && http::HeaderValue::from_bytes(text.as_bytes()).is_ok()
+    };
+    ensure(
+        key_texts.all(can_be_sent),
+        "a key is too long or has a character that HTTP cannot carry",
+    )?;
     let key_length = send.key_length.unwrap_or(0);
-    ensure(key_length <= MAX_KEY_LENGTH, format!("`key_length` is past the limit of {MAX_KEY_LENGTH}"))?;
+    ensure(
+        key_length <= MAX_KEY_LENGTH,
+        format!("`key_length` is past the limit of {MAX_KEY_LENGTH}"),
+    )?;
     let body_length = send.body_length.unwrap_or(0).max(send.body.as_ref().map_or(0, String::len));
-    ensure(body_length <= MAX_BODY_LENGTH, format!("the body is past the limit of {MAX_BODY_LENGTH} bytes"))?;
-    let is_scope = |scope: &String| !scope.is_empty() && scope.bytes().all(|byte| byte.is_ascii_graphic());
+    ensure(
+        body_length <= MAX_BODY_LENGTH,
+        format!("the body is past the limit of {MAX_BODY_LENGTH} bytes"),
+    )?;
+    let is_scope =
+        |scope: &String| !scope.is_empty() && scope.bytes().all(|byte| byte.is_ascii_graphic());
     ensure(send.scope.as_ref().is_none_or(is_scope), "`scope` must be ASCII, with no spaces")?;
-    ensure(send.path.as_deref().is_none_or(is_normal_target), "`path` must be a normalised path such as /orders?page=2")?;
+    ensure(
+        send.path.as_deref().is_none_or(is_normal_target),
+        "`path` must be a normalised path such as /orders?page=2",
+    )?;
     ensure(send.copies != Some(0), "`copies` must be at least 1")?;
     check_durations([send.takes, send.hangs_up])?;
     check_status(send.status)
@@ -123,13 +164,17 @@ fn check_send(send: &Send) -> Result<(), String> {
 /// The judge compares targets as text, so two spellings of one target must not both be possible.
 fn is_normal_target(target: &str) -> bool {
     let url = url::Url::parse(&format!("http://server{target}"));
-    let is_unchanged = |url: url::Url| &url[url::Position::BeforePath..url::Position::AfterQuery] == target;
+    let is_unchanged =
+        |url: url::Url| &url[url::Position::BeforePath..url::Position::AfterQuery] == target;
     url.is_ok_and(is_unchanged) && !target.ends_with('?') && target.parse::<http::Uri>().is_ok()
 }
 
 fn check_status(status: Option<u16>) -> Result<(), String> {
     let is_status = |status| (200..599).contains(&status);
-    ensure(status.is_none_or(is_status), "`status` must be 200 to 598; to throw, use answer = \"throw\"")
+    ensure(
+        status.is_none_or(is_status),
+        "`status` must be 200 to 598; to throw, use answer = \"throw\"",
+    )
 }
 
 fn check_durations(durations: [Option<Duration>; 2]) -> Result<(), String> {
@@ -141,13 +186,17 @@ fn check_fault(fault: &Fault) -> Result<(), String> {
     let kind = fault.kind;
     let counts = [fault.nth, fault.at_message, fault.times];
     ensure(!counts.contains(&Some(0)), "`nth`, `at_message` and `times` count from 1")?;
-    ensure(kind != FaultKind::ForgeEarly || fault.key_of.is_some(), "`forge-early` needs `key_of`")?;
+    ensure(
+        kind != FaultKind::ForgeEarly || fault.key_of.is_some(),
+        "`forge-early` needs `key_of`",
+    )?;
     if kind.site() == Site::Database {
         ensure(fault.on.is_none(), format!("`{kind}` acts on every server, so it takes no `on`"))?;
     } else {
         ensure(fault.database.is_none(), format!("`{kind}` takes no `database`"))?;
     }
-    let wipes_postgres = kind == FaultKind::WipeDatabase && fault.database == Some(Database::Postgres);
+    let wipes_postgres =
+        kind == FaultKind::WipeDatabase && fault.database == Some(Database::Postgres);
     ensure(!wipes_postgres, "only Valkey can be wiped")?;
     check_durations([fault.by, fault.lasts])
 }
@@ -155,8 +204,17 @@ fn check_fault(fault: &Fault) -> Result<(), String> {
 fn check_report(kind: &str) -> Result<(), String> {
     use idemkeys::ErrorKind::*;
     let provokable = [
-        ClaimFailed, WakeFailed, CompleteFailed, ReleaseFailed, RenewFailed, LeaseLost, AnnounceFailed,
-        AnnouncementsDropped, ListenerFailed, TooManyWaiters, HandlerFailed,
+        ClaimFailed,
+        WakeFailed,
+        CompleteFailed,
+        ReleaseFailed,
+        RenewFailed,
+        LeaseLost,
+        AnnounceFailed,
+        AnnouncementsDropped,
+        ListenerFailed,
+        TooManyWaiters,
+        HandlerFailed,
     ];
     let names = provokable.map(idemkeys::ErrorKind::as_str);
     ensure(names.contains(&kind), unknown("kind of report", kind, names))

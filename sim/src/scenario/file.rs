@@ -29,14 +29,17 @@ impl Scenario {
 
     fn from_source(source: &Source) -> Result<Self, FileError> {
         let written: Scenario<Vec<Spanned<Table>>> = source.parse()?;
-        let Scenario { about, needs, store, notifier, servers, settings, seed, tick, steps, .. } = written;
+        let Scenario {
+            about, needs, store, notifier, servers, settings, seed, tick, steps, ..
+        } = written;
         let offsets: Vec<usize> = steps.iter().map(|step| step.span().start).collect();
         let read = |(table, &offset): (Spanned<Table>, &usize)| {
             read_step(table.into_inner()).map_err(|problem| source.error_at(offset, problem))
         };
         let steps = steps.into_iter().zip(&offsets).map(read).collect::<Result<_, _>>()?;
         let name = source.name.clone();
-        let scenario = Self { name, about, needs, store, notifier, servers, settings, seed, tick, steps };
+        let scenario =
+            Self { name, about, needs, store, notifier, servers, settings, seed, tick, steps };
         scenario.check().map_err(|(place, problem)| match place {
             Place::Key(key) => source.error_at_key(key, problem),
             Place::Step(index) => source.error_at(offsets[index], problem),
@@ -60,7 +63,8 @@ impl Scenario {
         set("settings", Some(inline(&self.settings)));
         set("seed", self.seed.as_ref().map(inline));
         set("tick", self.tick.map(|tick| inline(&crate::terms::duration::spell(tick))));
-        let steps: String = self.steps.iter().map(|step| format!("  {},\n", inline(step))).collect();
+        let steps: String =
+            self.steps.iter().map(|step| format!("  {},\n", inline(step))).collect();
         set("steps", Some(format!("[\n{steps}]")));
         text
     }
@@ -95,7 +99,9 @@ fn read_step(table: Table) -> Result<Step, String> {
 
 /// Blames the key that is most like a verb.
 fn no_verb<'a>(table: &Table, verbs: impl Iterator<Item = &'a str> + Clone) -> String {
-    let likeness = |key: &&String| verbs.clone().map(|verb| strsim::jaro_winkler(key, verb)).fold(0.0, f64::max);
+    let likeness = |key: &&String| {
+        verbs.clone().map(|verb| strsim::jaro_winkler(key, verb)).fold(0.0, f64::max)
+    };
     match table.keys().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
         Some(key) => unknown("step", key, verbs),
         None => "this step is empty".to_owned(),

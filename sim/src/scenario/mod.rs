@@ -107,7 +107,13 @@ impl Scenario {
     }
 
     /// The circumstances of a run in which the servers take the profiles of `fleet` in turn.
-    pub fn setup(&self, fleet: &[Profile], pair: Pair, world: WorldKind, precision: Precision) -> Setup {
+    pub fn setup(
+        &self,
+        fleet: &[Profile],
+        pair: Pair,
+        world: WorldKind,
+        precision: Precision,
+    ) -> Setup {
         let Options { lease, wait, ttl, renew, connections } = self.settings;
         let server = |profile: &Profile| {
             let mut behaviour = profile.behaviour.clone();

@@ -57,7 +57,8 @@ named! {
 
 /// A status that frees the key under `behaviour`, and that no refusal could be taken for.
 pub fn releasing_status(behaviour: &Behaviour) -> Option<u16> {
-    let is_refusal = |status| [behaviour.conflict_status, behaviour.mismatch_status].contains(&status);
+    let is_refusal =
+        |status| [behaviour.conflict_status, behaviour.mismatch_status].contains(&status);
     let likely = [429, 500, 503, 404].into_iter().chain(401..599);
     likely.into_iter().find(|&status| behaviour.frees(status) && !is_refusal(status))
 }
@@ -147,7 +148,8 @@ impl Step {
 
 impl Send {
     fn needs(&self) -> Vec<Need> {
-        let is_plain = |key: &String| key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+        let is_plain =
+            |key: &String| key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
         let spells_key = self.quoted
             || self.header.is_some()
             || self.key_length.is_some()

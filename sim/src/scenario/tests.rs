@@ -24,7 +24,9 @@ fn a_file_with_crlf_and_a_byte_order_mark_reads_the_same() {
 
 #[test]
 fn durations_take_the_usual_spellings() {
-    for (spelling, millis) in [("500ms", 500), ("1.5s", 1_500), ("2 min", 120_000), ("1m 30s", 90_000)] {
+    for (spelling, millis) in
+        [("500ms", 500), ("1.5s", 1_500), ("2 min", 120_000), ("1m 30s", 90_000)]
+    {
         let scenario = Scenario::parse("s", &STORY.replace("1.5s", spelling)).unwrap();
         assert_eq!(scenario.steps[3], Step::wait(Duration::from_millis(millis)));
     }
@@ -36,8 +38,16 @@ fn a_mistake_is_refused_with_its_line_and_the_nearest_name() {
         ("about", "abuot", "story.toml:1: unknown key `abuot`; did you mean `about`?"),
         ("key =", "kye =", "story.toml:3: unknown key `kye`; did you mean `key`?"),
         ("running", "runing", "story.toml:4: unknown step `runing`; did you mean `running`?"),
-        ("drop-notifications", "drop-notification", "story.toml:5: unknown name `drop-notification`; did you mean `drop-notifications`?"),
-        ("finish = \"first\"", "finish = \"frist\"", "story.toml:7: this step names no earlier request: unknown request `frist`; did you mean `first`?"),
+        (
+            "drop-notifications",
+            "drop-notification",
+            "story.toml:5: unknown name `drop-notification`; did you mean `drop-notifications`?",
+        ),
+        (
+            "finish = \"first\"",
+            "finish = \"frist\"",
+            "story.toml:7: this step names no earlier request: unknown request `frist`; did you mean `first`?",
+        ),
     ];
     for (from, to, message) in cases {
         assert_eq!(refusal(from, to), message);
@@ -63,7 +73,8 @@ fn every_built_in_scenario_survives_being_written_and_read() {
 fn every_fault_has_a_built_in_scenario() {
     let steps: Vec<Step> = built_in().into_iter().flat_map(|scenario| scenario.steps).collect();
     for &kind in crate::terms::FaultKind::ALL {
-        let is_set = steps.iter().any(|step| matches!(step, Step::Fault(fault) if fault.kind == kind));
+        let is_set =
+            steps.iter().any(|step| matches!(step, Step::Fault(fault) if fault.kind == kind));
         assert!(is_set, "no scenario sets {kind}");
     }
 }

@@ -49,13 +49,22 @@ struct Node<'a> {
 
 impl Exploration<'_> {
     /// Runs every placement. `on_count` is told how many first faults there are to place.
-    pub fn run(&self, scenarios: &[Scenario], pairs: &[Pair], pool: &Pool<'_>, on_count: impl Fn(u64)) -> Result<Report, Breakdown> {
+    pub fn run(
+        &self,
+        scenarios: &[Scenario],
+        pairs: &[Pair],
+        pool: &Pool<'_>,
+        on_count: impl Fn(u64),
+    ) -> Result<Report, Breakdown> {
         let mut report = Report::new("explore");
         let mut firsts = Vec::new();
-        for (base, &pair) in scenarios.iter().flat_map(|base| pairs.iter().map(move |pair| (base, pair))) {
+        for (base, &pair) in
+            scenarios.iter().flat_map(|base| pairs.iter().map(move |pair| (base, pair)))
+        {
             match self.target.obstacle(base, pair) {
                 Some(reason) => report.skip(&base.name, &base.about, pair, reason),
-                None => firsts.extend(self.visit(&Node { base, pair, placed: Vec::new() }, &mut report)?),
+                None => firsts
+                    .extend(self.visit(&Node { base, pair, placed: Vec::new() }, &mut report)?),
             }
         }
         on_count(firsts.len() as u64);
@@ -79,21 +88,26 @@ impl Exploration<'_> {
         run.rerun = self.target.command("explore", &selector, node.pair);
         let has_failed = run.judgement.verdict == Verdict::Fail;
         run.shrunk = has_failed.then(|| scenario.to_toml());
-        let messages = if has_failed || node.placed.len() == self.depth { 0 } else { messages(&run.history) };
+        let messages =
+            if has_failed || node.placed.len() == self.depth { 0 } else { messages(&run.history) };
         if !node.placed.is_empty() {
             report.count(&format!("placements at depth {}", node.placed.len()), 1);
         }
         report.add(run);
 
-        let places = (1..=messages).flat_map(|message| (0..candidates.len()).map(move |fault| (message, fault)));
+        let places = (1..=messages)
+            .flat_map(|message| (0..candidates.len()).map(move |fault| (message, fault)));
         let later = places.filter(|place| node.placed.last().is_none_or(|last| place > last));
-        Ok(later.map(|place| Node { placed: [&node.placed[..], &[place]].concat(), ..*node }).collect())
+        Ok(later
+            .map(|place| Node { placed: [&node.placed[..], &[place]].concat(), ..*node })
+            .collect())
     }
 
     /// Each fault on each server or database that it could act on.
     fn candidates(&self, base: &Scenario, pair: Pair) -> Vec<Fault> {
         let first_request = base.steps.iter().find_map(Step::introduces).map(str::to_owned);
-        let is_wanted = |kind: &&FaultKind| self.faults == Placeable::All || kind.is_notifier_fault();
+        let is_wanted =
+            |kind: &&FaultKind| self.faults == Placeable::All || kind.is_notifier_fault();
         let aimed = FaultKind::ALL.iter().filter(is_wanted).flat_map(|&kind| {
             let names_a_key = matches!(kind, FaultKind::ForgeEarly | FaultKind::FloodNotifications);
             let fault = Fault {
@@ -103,8 +117,13 @@ impl Exploration<'_> {
             };
             match kind.site() {
                 _ if kind == FaultKind::WipeDatabase => vec![fault],
-                Site::Database => Database::ALL.iter().map(|&it| Fault { database: Some(it), ..fault.clone() }).collect(),
-                _ => (1..=base.fleet_size()).map(|it| Fault { on: Some(it), ..fault.clone() }).collect(),
+                Site::Database => Database::ALL
+                    .iter()
+                    .map(|&it| Fault { database: Some(it), ..fault.clone() })
+                    .collect(),
+                _ => (1..=base.fleet_size())
+                    .map(|it| Fault { on: Some(it), ..fault.clone() })
+                    .collect(),
             }
         });
         let applies = |fault: &Fault| {
@@ -119,16 +138,30 @@ impl Node<'_> {
     /// The base with the faults set just after its first request. They lawfully change outcomes, so
     /// its expectations become mere waits, and the rules alone decide.
     fn scenario(&self, candidates: &[Fault]) -> Scenario {
-        let faults: Vec<Fault> =
-            self.placed.iter().map(|&(message, fault)| Fault { at_message: Some(message), ..candidates[fault].clone() }).collect();
+        let faults: Vec<Fault> = self
+            .placed
+            .iter()
+            .map(|&(message, fault)| Fault {
+                at_message: Some(message),
+                ..candidates[fault].clone()
+            })
+            .collect();
         let mut scenario = self.base.clone();
         scenario.tick.get_or_insert(TICK);
         if faults.is_empty() {
             return scenario;
         }
         for fault in &faults {
-            let target = fault.on.map(|server| format!(" on {server}")).or(fault.database.map(|it| format!(" of {it}")));
-            scenario.name += &format!(" + {}{} at {}", fault.kind, target.unwrap_or_default(), fault.at_message.unwrap_or(0));
+            let target = fault
+                .on
+                .map(|server| format!(" on {server}"))
+                .or(fault.database.map(|it| format!(" of {it}")));
+            scenario.name += &format!(
+                " + {}{} at {}",
+                fault.kind,
+                target.unwrap_or_default(),
+                fault.at_message.unwrap_or(0)
+            );
         }
         scenario.seed = Some(0);
         scenario.steps.retain(|step| !matches!(step, Step::Reported(_)));
@@ -137,8 +170,14 @@ impl Node<'_> {
                 *step = Step::Plain(Plain::Answered(expect.name.clone()));
             }
         }
-        let after_first_request = scenario.steps.iter().position(|step| step.introduces().is_some()).map_or(0, |at| at + 1);
-        scenario.steps.splice(after_first_request..after_first_request, faults.into_iter().map(Step::Fault));
+        let after_first_request = scenario
+            .steps
+            .iter()
+            .position(|step| step.introduces().is_some())
+            .map_or(0, |at| at + 1);
+        scenario
+            .steps
+            .splice(after_first_request..after_first_request, faults.into_iter().map(Step::Fault));
         scenario
     }
 }

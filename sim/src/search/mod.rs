@@ -38,15 +38,26 @@ impl Target {
     }
 
     /// Simulates `scenario`, and judges it. `selector` is the words that pick it on a command line.
-    pub fn run(&self, scenario: &Scenario, pair: Pair, selector: &[&str]) -> Result<Run, Breakdown> {
+    pub fn run(
+        &self,
+        scenario: &Scenario,
+        pair: Pair,
+        selector: &[&str],
+    ) -> Result<Run, Breakdown> {
         let history = simulated::play(scenario, pair, &self.implementation)?;
         let judgement = judge(&history);
         Ok(Run::new(history, judgement, self.command("sim", selector, pair)))
     }
 
     /// Runs each of `scenarios` on each of `pairs` where it applies.
-    pub fn run_named(&self, scenarios: &[Scenario], pairs: &[Pair], pool: &Pool<'_>) -> Result<Report, Breakdown> {
-        let cases = scenarios.iter().flat_map(|scenario| pairs.iter().map(move |&pair| (scenario, pair)));
+    pub fn run_named(
+        &self,
+        scenarios: &[Scenario],
+        pairs: &[Pair],
+        pool: &Pool<'_>,
+    ) -> Result<Report, Breakdown> {
+        let cases =
+            scenarios.iter().flat_map(|scenario| pairs.iter().map(move |&pair| (scenario, pair)));
         pool.work_through("sim", cases, |(scenario, pair), report| {
             match self.obstacle(scenario, pair) {
                 Some(reason) => report.skip(&scenario.name, &scenario.about, pair, reason),
@@ -73,6 +84,8 @@ impl Target {
     fn command(&self, verb: &str, selector: &[&str], pair: Pair) -> String {
         let pair = ["--store", pair.store.name(), "--notifier", pair.notifier.name()];
         let mutant = self.mutant.iter().flat_map(|name| ["--mutant", name.as_str()]);
-        crate::terms::shell_words(["idemlab", verb].into_iter().chain(selector.iter().copied()).chain(pair).chain(mutant))
+        crate::terms::shell_words(
+            ["idemlab", verb].into_iter().chain(selector.iter().copied()).chain(pair).chain(mutant),
+        )
     }
 }

@@ -16,14 +16,20 @@ use crate::terms::{Fault, Pair, Rule};
 
 /// The most simulations that one shrinking may take.
 const BUDGET: u32 = 600;
-const AS_IF_LIVE: Precision = Precision { hop: Duration::from_millis(30), clock: Duration::from_millis(30) };
+const AS_IF_LIVE: Precision =
+    Precision { hop: Duration::from_millis(30), clock: Duration::from_millis(30) };
 
 /// Steps with their times in milliseconds, so that taking one out moves no other.
 type Timed = Vec<(u64, Step)>;
 
 /// The shortest form of `scenario` that was found to break `rule` first. It must break it as given,
 /// and have only `send`, `fault` and `wait` steps, as generated ones do.
-pub fn shrink(target: &Target, scenario: &Scenario, pair: Pair, rule: Rule) -> Result<Scenario, Breakdown> {
+pub fn shrink(
+    target: &Target,
+    scenario: &Scenario,
+    pair: Pair,
+    rule: Rule,
+) -> Result<Scenario, Breakdown> {
     let mut shrinker = Shrinker {
         target,
         pair,
@@ -89,7 +95,9 @@ impl Shrinker<'_> {
         }
         self.budget -= 1;
         let mut history = simulated::play(&scenario, self.pair, &self.target.implementation)?;
-        let breaks = |history| judge(history).violations.first().is_some_and(|first| first.rule == self.rule);
+        let breaks = |history| {
+            judge(history).violations.first().is_some_and(|first| first.rule == self.rule)
+        };
         if !breaks(&history) {
             return Ok(None);
         }
@@ -98,7 +106,10 @@ impl Shrinker<'_> {
     }
 
     /// Takes the change if the rule stays broken, and no less plainly.
-    fn attempt(&mut self, change: impl FnOnce(&mut Scenario, &mut Timed)) -> Result<bool, Breakdown> {
+    fn attempt(
+        &mut self,
+        change: impl FnOnce(&mut Scenario, &mut Timed),
+    ) -> Result<bool, Breakdown> {
         let (mut frame, mut steps) = (self.frame.clone(), self.steps.clone());
         change(&mut frame, &mut steps);
         steps.sort_by_key(|(at, _)| *at);
@@ -114,18 +125,32 @@ impl Shrinker<'_> {
 
     /// Most failures are about one key, and the violation says which.
     fn keep_one_key(&mut self) -> Result<(), Breakdown> {
-        let mut history = simulated::play(&assemble(&self.frame, &self.steps), self.pair, &self.target.implementation)?;
+        let mut history = simulated::play(
+            &assemble(&self.frame, &self.steps),
+            self.pair,
+            &self.target.implementation,
+        )?;
         let exact = judge(&history).violations;
         history.setup.precision = AS_IF_LIVE;
         let violations = judge(&history).violations.into_iter().chain(exact);
-        let names: Vec<&String> = history.events.iter().filter_map(|event| match &event.what {
-            What::Sent { name, .. } => Some(name),
-            _ => None,
-        }).collect();
-        for violation in violations.filter(|violation| violation.rule == self.rule).take(4).collect::<Vec<_>>() {
-            let is_involved = |send: &&Send| violation.requests.iter().any(|&id| *names[id as usize] == send.name);
-            let keys: Vec<_> = sends(&self.steps).filter(is_involved).map(|send| send.key.clone()).collect();
-            let is_kept = |step: &Step| !matches!(step, Step::Send(send) if !keys.contains(&send.key));
+        let names: Vec<&String> = history
+            .events
+            .iter()
+            .filter_map(|event| match &event.what {
+                What::Sent { name, .. } => Some(name),
+                _ => None,
+            })
+            .collect();
+        for violation in
+            violations.filter(|violation| violation.rule == self.rule).take(4).collect::<Vec<_>>()
+        {
+            let is_involved = |send: &&Send| {
+                violation.requests.iter().any(|&id| *names[id as usize] == send.name)
+            };
+            let keys: Vec<_> =
+                sends(&self.steps).filter(is_involved).map(|send| send.key.clone()).collect();
+            let is_kept =
+                |step: &Step| !matches!(step, Step::Send(send) if !keys.contains(&send.key));
             if self.attempt(|_, steps| retain(steps, |_, step| is_kept(step)))? {
                 break;
             }
@@ -151,7 +176,8 @@ impl Shrinker<'_> {
 
     /// Tries to make a narrow failure a plain one, by putting its later steps off.
     fn widen_margins(&mut self) -> Result<(), Breakdown> {
-        for (index, delay) in (1..self.steps.len()).flat_map(|index| [(index, 400), (index, 1_200)]) {
+        for (index, delay) in (1..self.steps.len()).flat_map(|index| [(index, 400), (index, 1_200)])
+        {
             if self.is_plain {
                 break;
             }
@@ -203,8 +229,12 @@ impl Shrinker<'_> {
             let gap = self.steps[index].0 - self.steps[index - 1].0;
             let follows_a_request = matches!(self.steps[index - 1].1, Step::Send(_));
             let closed = if follows_a_request && gap > 0 { 200 } else { 0 };
-            for simpler in [closed, gap.next_multiple_of(500), gap.next_multiple_of(100), gap / 100 * 100] {
-                let shift = |_: &mut Scenario, steps: &mut Timed| steps[index..].iter_mut().for_each(|(at, _)| *at = *at - gap + simpler);
+            for simpler in
+                [closed, gap.next_multiple_of(500), gap.next_multiple_of(100), gap / 100 * 100]
+            {
+                let shift = |_: &mut Scenario, steps: &mut Timed| {
+                    steps[index..].iter_mut().for_each(|(at, _)| *at = *at - gap + simpler)
+                };
                 if simpler == gap || self.attempt(shift)? {
                     break;
                 }
@@ -229,9 +259,13 @@ impl Shrinker<'_> {
     }
 
     fn rename(&mut self) -> Result<(), Breakdown> {
-        const ORDINALS: [&str; 8] = ["first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth"];
-        let names: BTreeMap<String, &str> = sends(&self.steps).map(|send| send.name.clone()).zip(ORDINALS).collect();
-        let rename = |name: &mut String| *name = names.get(name).map_or_else(|| name.clone(), |&new| new.to_owned());
+        const ORDINALS: [&str; 8] =
+            ["first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth"];
+        let names: BTreeMap<String, &str> =
+            sends(&self.steps).map(|send| send.name.clone()).zip(ORDINALS).collect();
+        let rename = |name: &mut String| {
+            *name = names.get(name).map_or_else(|| name.clone(), |&new| new.to_owned())
+        };
         self.budget += 1;
         self.attempt(|_, steps| {
             for (_, step) in steps {
@@ -257,7 +291,9 @@ fn sends(steps: &Timed) -> impl Iterator<Item = &Send> {
 fn retain(steps: &mut Timed, is_kept: impl Fn(usize, &Step) -> bool) {
     let mut kept: Timed = Vec::new();
     for (index, (at, step)) in std::mem::take(steps).into_iter().enumerate() {
-        if is_kept(index, &step) && step.mentions().all(|name| sends(&kept).any(|send| send.name == name)) {
+        if is_kept(index, &step)
+            && step.mentions().all(|name| sends(&kept).any(|send| send.name == name))
+        {
             kept.push((at, step));
         }
     }

@@ -65,17 +65,27 @@ impl<'a> Sweep<'a> {
         let is_wanted = |_: &u64| !pool.fail_fast || self.failures().is_empty();
         let mut started = 0;
         let wanted = seeds.iter().take_while(is_wanted).inspect(|_| started += 1);
-        let mut report = pool.work_through("sim", wanted, |seed, report| self.run_seed(seed, report))?;
+        let mut report =
+            pool.work_through("sim", wanted, |seed, report| self.run_seed(seed, report))?;
 
         let failures = std::mem::take(&mut *self.failures());
         let quietly = Pool { fail_fast: false, on_progress: &|| {}, ..*pool };
-        report.merge(quietly.work_through("sim", failures.into_iter(), |(rule, (seed, mut run)), report| {
-            let pair = run.history.setup.pair;
-            run.shrunk = Some(shrink(self.target, &self.target.generate(seed, pair), pair, rule)?.to_toml());
-            report.add(run);
-            Ok(())
-        })?);
-        if started >= LONG_SWEEP && self.pairs.len() == Pair::all().count() && self.target.mutant.is_none() {
+        report.merge(quietly.work_through(
+            "sim",
+            failures.into_iter(),
+            |(rule, (seed, mut run)), report| {
+                let pair = run.history.setup.pair;
+                run.shrunk = Some(
+                    shrink(self.target, &self.target.generate(seed, pair), pair, rule)?.to_toml(),
+                );
+                report.add(run);
+                Ok(())
+            },
+        )?);
+        if started >= LONG_SWEEP
+            && self.pairs.len() == Pair::all().count()
+            && self.target.mutant.is_none()
+        {
             report.require_coverage();
         }
         Ok(report)
@@ -93,7 +103,10 @@ impl<'a> Sweep<'a> {
             report.count("seeds rerun to check determinism", 1);
             let again = simulated::play(&scenario, pair, &self.target.implementation)?;
             if trace_hash(&again) != trace_hash(&run.history) {
-                report.fail(format!("seed {seed} gave another trace when it was rerun: {}", run.rerun));
+                report.fail(format!(
+                    "seed {seed} gave another trace when it was rerun: {}",
+                    run.rerun
+                ));
             }
         }
         if seed.is_multiple_of(TWINS_EVERY) {
@@ -107,7 +120,8 @@ impl<'a> Sweep<'a> {
 
     /// Gives back whichever run is not to be shrunk.
     fn keep_if_lowest_failure(&self, seed: u64, run: Run) -> Option<Run> {
-        let broken = run.judgement.violations.first().filter(|_| run.judgement.verdict == Verdict::Fail);
+        let broken =
+            run.judgement.violations.first().filter(|_| run.judgement.verdict == Verdict::Fail);
         let Some(rule) = broken.map(|violation| violation.rule) else { return Some(run) };
         let mut failures = self.failures();
         match failures.get(&rule) {

@@ -52,7 +52,8 @@ impl Twins {
         faultless.steps.retain(|step| !matches!(step, Step::Fault(_)));
         let rerun = target.command("sim", &["--seed", &seed.to_string()], pair);
         let run = |name: &str, scenario: &Scenario, notifier: Notifier| {
-            let mut history = simulated::play(scenario, Pair { notifier, ..pair }, &target.implementation)?;
+            let mut history =
+                simulated::play(scenario, Pair { notifier, ..pair }, &target.implementation)?;
             history.setup.scenario = format!("seed {seed}, {name} twin");
             let judgement = judge(&history);
             Ok(Run::new(history, judgement, rerun.clone()))
@@ -66,15 +67,20 @@ impl Twins {
 
     /// Compares who ran, what each client got, and when the faulty twin's clients got it.
     pub fn compare(&self) -> Comparison {
-        let [healthy, faulty, none] = [&self.healthy, &self.faulty, &self.none].map(|run| keys(&run.history));
+        let [healthy, faulty, none] =
+            [&self.healthy, &self.faulty, &self.none].map(|run| keys(&run.history));
         let mut comparison = Comparison { keys: none.len() as u64, ..Comparison::default() };
         // The polling twin alone decides what qualifies: a second run elsewhere is a difference.
-        for (key, baseline) in none.iter().filter(|(_, story)| story.is_comparable(&self.none.history)) {
+        for (key, baseline) in
+            none.iter().filter(|(_, story)| story.is_comparable(&self.none.history))
+        {
             comparison.compared += 1;
             for (twin, stories) in [("healthy", &healthy), ("faulty", &faulty)] {
-                comparison.differences.extend(stories[key].difference_from(baseline).map(|difference| {
-                    format!("with a {twin} notifier, {difference}")
-                }));
+                comparison.differences.extend(
+                    stories[key]
+                        .difference_from(baseline)
+                        .map(|difference| format!("with a {twin} notifier, {difference}")),
+                );
             }
             comparison.differences.extend(faulty[key].lateness(&self.faulty.history));
         }
@@ -94,7 +100,9 @@ impl Twins {
             if let Some(difference) = differences.first() {
                 report.fail(format!("twins differ: {difference}: {rerun}"));
             } else if compared * 2 < keys {
-                report.doubt(format!("only {compared} of {keys} twin keys could be compared: {rerun}"));
+                report.doubt(format!(
+                    "only {compared} of {keys} twin keys could be compared: {rerun}"
+                ));
             }
         }
         runs.into_iter().for_each(|run| report.add(run));
@@ -156,15 +164,26 @@ impl Story<'_> {
     fn is_comparable(&self, history: &History) -> bool {
         let behaviour = &history.setup.server(1).behaviour;
         let [(_, Some((ended, response)))] = self.runs[..] else { return false };
-        let is_in_time = |visit: &Visit<'_>| ended + behaviour.max_poll <= visit.sent + history.setup.settings.wait;
+        let is_in_time = |visit: &Visit<'_>| {
+            ended + behaviour.max_poll <= visit.sent + history.setup.settings.wait
+        };
         !behaviour.frees(response.status)
-            && self.visits.iter().all(|visit| visit.request == self.visits[0].request && is_in_time(visit))
+            && self
+                .visits
+                .iter()
+                .all(|visit| visit.request == self.visits[0].request && is_in_time(visit))
     }
 
     fn difference_from(&self, baseline: &Self) -> Option<String> {
-        let runners = |story: &Self| story.runs.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(" and ");
+        let runners = |story: &Self| {
+            story.runs.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(" and ")
+        };
         if runners(self) != runners(baseline) {
-            return Some(format!("[{}] ran, and with none, [{}]", runners(self), runners(baseline)));
+            return Some(format!(
+                "[{}] ran, and with none, [{}]",
+                runners(self),
+                runners(baseline)
+            ));
         }
         self.visits.iter().zip(&baseline.visits).find_map(|(here, there)| {
             let (got, gets) = (self.outcome(here), baseline.outcome(there));
@@ -176,7 +195,11 @@ impl Story<'_> {
     fn outcome(&self, visit: &Visit<'_>) -> String {
         let Some((_, got)) = visit.answer else { return "no answer".to_owned() };
         let is_copy_of = |given: &Response| (given.status, &given.body) == (got.status, &got.body);
-        match self.runs.iter().find(|(_, ending)| ending.is_some_and(|(_, given)| is_copy_of(given))) {
+        match self
+            .runs
+            .iter()
+            .find(|(_, ending)| ending.is_some_and(|(_, given)| is_copy_of(given)))
+        {
             Some((source, _)) => format!("{source}'s response"),
             None => format!("status {}", got.status),
         }
@@ -184,10 +207,16 @@ impl Story<'_> {
 
     fn lateness(&self, history: &History) -> Option<String> {
         let (ended, _) = self.runs.first()?.1?;
-        let allowed = history.setup.server(1).behaviour.max_poll + history.setup.precision.hop * HOPS_BESIDE_THE_POLL;
+        let allowed = history.setup.server(1).behaviour.max_poll
+            + history.setup.precision.hop * HOPS_BESIDE_THE_POLL;
         self.visits.iter().find_map(|visit| {
             let waited = visit.answer?.0.saturating_sub(ended.max(visit.sent));
-            let told = || format!("with a faulty notifier, {} waited {waited:?} past the run's end", visit.name);
+            let told = || {
+                format!(
+                    "with a faulty notifier, {} waited {waited:?} past the run's end",
+                    visit.name
+                )
+            };
             (waited > allowed).then(told)
         })
     }

@@ -37,15 +37,23 @@ struct Member {
 
 impl Fleet {
     pub async fn start(stage: Stage, hosts: Vec<Arc<Host>>) -> io::Result<Rc<Self>> {
-        let member = |host: Arc<Host>| Member { address: turmoil::lookup(host.name()), host, runs: RefCell::default() };
+        let member = |host: Arc<Host>| Member {
+            address: turmoil::lookup(host.name()),
+            host,
+            runs: RefCell::default(),
+        };
         let fleet = Rc::new(Self {
             stage,
             members: hosts.into_iter().map(member).collect(),
             postgres: postgres::Server::new(SHARED_NAME),
             valkey: valkey::Server::new(),
         });
-        for (database, port) in [(Database::Postgres, POSTGRES_PORT), (Database::Valkey, VALKEY_PORT)] {
-            spawn_local(fleet.clone().accept(database, TcpListener::bind(("0.0.0.0", port)).await?));
+        for (database, port) in
+            [(Database::Postgres, POSTGRES_PORT), (Database::Valkey, VALKEY_PORT)]
+        {
+            spawn_local(
+                fleet.clone().accept(database, TcpListener::bind(("0.0.0.0", port)).await?),
+            );
         }
         for member in &fleet.members {
             spawn_local(fleet.clone().take_calls(member.host.clone()));
@@ -60,11 +68,18 @@ impl Fleet {
 
     async fn accept(self: Rc<Self>, database: Database, listener: TcpListener) {
         while let Ok((stream, from)) = listener.accept().await {
-            let Some(member) = self.members.iter().find(|member| member.address == from.ip()) else { continue };
+            let Some(member) = self.members.iter().find(|member| member.address == from.ip())
+            else {
+                continue;
+            };
             let (fleet, host) = (self.clone(), member.host.clone());
             spawn_local(async move {
                 let to_database = async { Ok(fleet.clone().connect(database)) };
-                fleet.stage.faults.relay(host.id, database, Inbound { stream, host }, to_database).await;
+                fleet
+                    .stage
+                    .faults
+                    .relay(host.id, database, Inbound { stream, host }, to_database)
+                    .await;
             });
         }
     }
@@ -99,7 +114,9 @@ impl Fleet {
                 }
                 Call::Reported(kind) => What::Reported { server, kind: kind.to_owned() },
                 Call::Crashed(detail) => What::Crashed { server, detail },
-                Call::Leaked(what, count) => What::Leaked { server, what: what.to_owned(), count: count as u32 },
+                Call::Leaked(what, count) => {
+                    What::Leaked { server, what: what.to_owned(), count: count as u32 }
+                }
             };
             self.stage.recorder.record(what);
         }
@@ -178,13 +195,21 @@ impl Link for Inbound {
 }
 
 impl AsyncRead for Inbound {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         Pin::new(&mut self.stream).poll_read(context, buffer)
     }
 }
 
 impl AsyncWrite for Inbound {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.stream).poll_write(context, bytes)
     }
 

@@ -68,7 +68,12 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Host {
-    pub fn new(id: ServerId, seed: u64, config: Config, implementation: Implementation) -> Arc<Self> {
+    pub fn new(
+        id: ServerId,
+        seed: u64,
+        config: Config,
+        implementation: Implementation,
+    ) -> Arc<Self> {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         random.set_stream(id.into());
         let (orders, pending_orders) = mpsc::unbounded_channel();
@@ -208,7 +213,9 @@ impl Dialer for Host {
             self.sockets.thawed().await;
             let sockets = self.sockets.clone();
             // turmoil never closes a connection whose `connect` was dropped half way.
-            let connect = async move { TcpStream::connect((host, port)).await.map(|stream| sockets.adopt(stream)) };
+            let connect = async move {
+                TcpStream::connect((host, port)).await.map(|stream| sockets.adopt(stream))
+            };
             Ok(Box::new(tokio::spawn(connect).await??) as Box<dyn Stream>)
         })
     }

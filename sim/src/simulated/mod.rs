@@ -42,24 +42,32 @@ pub struct Breakdown {
 
 /// Plays `scenario` with every server running `implementation`. Equal arguments give equal
 /// histories, in any process and on any thread.
-pub fn play(scenario: &Scenario, pair: Pair, implementation: &Implementation) -> Result<History, Breakdown> {
+pub fn play(
+    scenario: &Scenario,
+    pair: Pair,
+    implementation: &Implementation,
+) -> Result<History, Breakdown> {
     let panics = panics::Watch::start();
     let mut sim = network(scenario);
     let config = Config {
         pair,
-        postgres_url: format!("postgres://idemlab@{HARNESS_HOST}:{POSTGRES_PORT}/idemlab?sslmode=disable"),
+        postgres_url: format!(
+            "postgres://idemlab@{HARNESS_HOST}:{POSTGRES_PORT}/idemlab?sslmode=disable"
+        ),
         valkey_url: format!("redis://{HARNESS_HOST}:{VALKEY_PORT}"),
         table: SHARED_NAME.to_owned(),
         prefix: SHARED_NAME.to_owned(),
         channel: SHARED_NAME.to_owned(),
         options: scenario.settings,
     };
-    let new_host = |id| Host::new(id, scenario.seed.unwrap_or(0), config.clone(), implementation.clone());
+    let new_host =
+        |id| Host::new(id, scenario.seed.unwrap_or(0), config.clone(), implementation.clone());
     let hosts: Vec<Arc<Host>> = (1..=scenario.fleet_size()).map(new_host).collect();
 
     // The harness steps first in each tick, so it never sees an effect before its cause.
     let history = Rc::new(RefCell::new(None));
-    let harness = harness(scenario.clone(), pair, implementation.clone(), hosts.clone(), history.clone());
+    let harness =
+        harness(scenario.clone(), pair, implementation.clone(), hosts.clone(), history.clone());
     sim.client(HARNESS_HOST, harness);
     for host in &hosts {
         let software = host.clone();

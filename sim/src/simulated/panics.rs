@@ -34,7 +34,9 @@ impl Watch {
 
     /// Hands each new panic to the server whose it is. Returns one that is no server's.
     pub fn blame(&self, hosts: &[Arc<Host>]) -> Option<String> {
-        for (runtime, message) in CAUGHT.with_borrow_mut(|caught| caught.as_mut().map(std::mem::take))? {
+        for (runtime, message) in
+            CAUGHT.with_borrow_mut(|caught| caught.as_mut().map(std::mem::take))?
+        {
             match hosts.iter().find(|host| host.runtime() == runtime) {
                 Some(host) => host.crashed(message),
                 None => return Some(message),

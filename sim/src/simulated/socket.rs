@@ -89,18 +89,27 @@ impl Socket {
 }
 
 impl AsyncRead for Socket {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
         let mut stream = ready!(self.poll_stream(context));
         ready!(stream.as_mut().poll_read(context, buffer))?;
         let port = stream.local_addr()?.port();
-        let is_reset = buffer.filled().len() == before && self.sockets.state().reset_ports.remove(&port);
+        let is_reset =
+            buffer.filled().len() == before && self.sockets.state().reset_ports.remove(&port);
         Poll::Ready(if is_reset { Err(io::ErrorKind::ConnectionReset.into()) } else { Ok(()) })
     }
 }
 
 impl AsyncWrite for Socket {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         ready!(self.poll_stream(context)).poll_write(context, bytes)
     }
 

@@ -31,8 +31,12 @@ impl Backends {
     pub fn store(&self) -> Result<Arc<dyn Store>, BoxError> {
         let Config { table, prefix, .. } = &self.config;
         Ok(match self.config.pair.store {
-            Database::Postgres => Arc::new(PostgresStore::builder().table(table).connect(self.postgres()?)?),
-            Database::Valkey => Arc::new(ValkeyStore::builder().prefix(prefix).connect(self.valkey()?)?),
+            Database::Postgres => {
+                Arc::new(PostgresStore::builder().table(table).connect(self.postgres()?)?)
+            }
+            Database::Valkey => {
+                Arc::new(ValkeyStore::builder().prefix(prefix).connect(self.valkey()?)?)
+            }
         })
     }
 
@@ -41,12 +45,20 @@ impl Backends {
         let Some(database) = self.config.pair.notifier.database() else { return Ok(None) };
         let channel = &self.config.channel;
         Ok(Some(match (self.config.options.connections, database) {
-            (Connections::Address, Database::Postgres) => {
-                Arc::new(PostgresNotifier::builder().channel(channel).random(self.random()).connect(self.postgres()?).await?)
-            }
-            (Connections::Address, Database::Valkey) => {
-                Arc::new(ValkeyNotifier::builder().channel(channel).random(self.random()).connect(self.valkey()?).await?)
-            }
+            (Connections::Address, Database::Postgres) => Arc::new(
+                PostgresNotifier::builder()
+                    .channel(channel)
+                    .random(self.random())
+                    .connect(self.postgres()?)
+                    .await?,
+            ),
+            (Connections::Address, Database::Valkey) => Arc::new(
+                ValkeyNotifier::builder()
+                    .channel(channel)
+                    .random(self.random())
+                    .connect(self.valkey()?)
+                    .await?,
+            ),
             (Connections::Given, Database::Postgres) => {
                 Arc::new(tokio::time::timeout(CONNECT_DEADLINE, self.given_postgres()).await??)
             }
@@ -59,7 +71,8 @@ impl Backends {
     async fn given_postgres(&self) -> Result<PostgresNotifier, BoxError> {
         let url = &self.config.postgres_url;
         let config: tokio_postgres::Config = url.parse()?;
-        let (publisher, connection) = config.connect_raw(self.dial(url, 5432).await?, NoTls).await?;
+        let (publisher, connection) =
+            config.connect_raw(self.dial(url, 5432).await?, NoTls).await?;
         tokio::spawn(connection);
         let (listener, connection) = config.connect_raw(self.dial(url, 5432).await?, NoTls).await?;
         let builder = PostgresNotifier::builder().channel(&self.config.channel);
@@ -71,7 +84,8 @@ impl Backends {
         let info = url.as_str().into_connection_info()?;
         let patient = AsyncConnectionConfig::new().set_response_timeout(None);
         let stream = self.dial(url, 6379).await?;
-        let (publisher, connection) = MultiplexedConnection::new_with_config(info.redis_settings(), stream, patient).await?;
+        let (publisher, connection) =
+            MultiplexedConnection::new_with_config(info.redis_settings(), stream, patient).await?;
         tokio::spawn(connection);
         let subscriber = PubSub::new(info.redis_settings(), self.dial(url, 6379).await?).await?;
         let builder = ValkeyNotifier::builder().channel(&self.config.channel);
@@ -81,15 +95,21 @@ impl Backends {
     async fn dial(&self, url: &str, default_port: u16) -> Result<Box<dyn Stream>, BoxError> {
         let url = url::Url::parse(url)?;
         let host = url.host_str().ok_or("the URL names no host")?.to_owned();
-        Ok(self.surroundings.dialer.dial(&Endpoint::Tcp { host, port: url.port().unwrap_or(default_port) }).await?)
+        Ok(self
+            .surroundings
+            .dialer
+            .dial(&Endpoint::Tcp { host, port: url.port().unwrap_or(default_port) })
+            .await?)
     }
 
     fn postgres(&self) -> Result<postgres::Address, BoxError> {
-        Ok(postgres::Address::parse(&self.config.postgres_url)?.dialer(SharedDialer(self.surroundings.dialer.clone())))
+        Ok(postgres::Address::parse(&self.config.postgres_url)?
+            .dialer(SharedDialer(self.surroundings.dialer.clone())))
     }
 
     fn valkey(&self) -> Result<valkey::Address, BoxError> {
-        Ok(valkey::Address::parse(&self.config.valkey_url)?.dialer(SharedDialer(self.surroundings.dialer.clone())))
+        Ok(valkey::Address::parse(&self.config.valkey_url)?
+            .dialer(SharedDialer(self.surroundings.dialer.clone())))
     }
 
     fn random(&self) -> impl Random {

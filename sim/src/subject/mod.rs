@@ -7,16 +7,16 @@ mod reference;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use bytes::Bytes;
 pub use backends::Backends;
+use bytes::Bytes;
 pub use config::Config;
-pub use reference::reference;
 use http::{HeaderValue, Request, Response};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 use idemkeys::{BoxError, BoxFuture, Dialer, Random, Stream};
+pub use reference::reference;
 
 use crate::profile::Profile;
 

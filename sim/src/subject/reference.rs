@@ -12,7 +12,9 @@ use idemkeys::{BoxError, BoxFuture, IdempotencyKeys};
 use tower_layer::Layer;
 use tower_service::Service;
 
-use super::{Backends, Body, Config, Handler, Implementation, OPERATION, Subject, Surroundings, whole};
+use super::{
+    Backends, Body, Config, Handler, Implementation, OPERATION, Subject, Surroundings, whole,
+};
 use crate::profile::Profile;
 
 /// The reference implementation.
@@ -30,7 +32,10 @@ struct Reference {
 }
 
 impl Reference {
-    async fn start(config: Config, surroundings: Surroundings) -> Result<Arc<dyn Subject>, BoxError> {
+    async fn start(
+        config: Config,
+        surroundings: Surroundings,
+    ) -> Result<Arc<dyn Subject>, BoxError> {
         let options = config.options;
         let Surroundings { random, handler, report, .. } = surroundings.clone();
         let backends = Backends { config, surroundings };
@@ -56,7 +61,10 @@ impl Subject for Reference {
         let mut service = self.service.clone();
         Box::pin(async move {
             let answered = async {
-                std::future::poll_fn(|context| Service::<Request<Incoming>>::poll_ready(&mut service, context)).await?;
+                std::future::poll_fn(|context| {
+                    Service::<Request<Incoming>>::poll_ready(&mut service, context)
+                })
+                .await?;
                 service.call(request).await
             };
             match answered.await {
@@ -83,7 +91,11 @@ impl Subject for Reference {
         Box::pin(async {
             let replaced = match self.backends.notifier().await {
                 Ok(notifier) => notifier.and_then(|notifier| self.keys.replace_notifier(notifier)),
-                Err(_) => return (self.backends.surroundings.report)(idemkeys::ErrorKind::ListenerFailed.as_str()),
+                Err(_) => {
+                    return (self.backends.surroundings.report)(
+                        idemkeys::ErrorKind::ListenerFailed.as_str(),
+                    );
+                }
             };
             if let Some(replaced) = replaced {
                 let _ = replaced.close().await;
@@ -116,7 +128,8 @@ impl<B> Service<Request<B>> for Application {
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let (handler, request_id) = (self.0.clone(), request.headers().get("x-request-id").cloned());
+        let (handler, request_id) =
+            (self.0.clone(), request.headers().get("x-request-id").cloned());
         Box::pin(async move {
             match request_id {
                 Some(request_id) => Ok(handler.run(request_id).await?.map(whole)),

@@ -54,8 +54,13 @@ pub struct Told {
 
 pub enum Meaning {
     /// Part of the answer to the oldest open [`Ask`].
-    Reply { is_error: bool, is_last: bool },
-    Notification { payload: Bytes },
+    Reply {
+        is_error: bool,
+        is_last: bool,
+    },
+    Notification {
+        payload: Bytes,
+    },
     /// Anything else that nobody asked for.
     Aside,
 }

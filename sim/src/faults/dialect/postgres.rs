@@ -7,14 +7,18 @@ use bytes::{Bytes, BytesMut};
 use super::{Ask, Dialect, Keys, Meaning, Refusal, Role, Told};
 use crate::history::RequestId;
 use crate::wire::WireError;
-use crate::wire::postgres::{Backend, BackendFrame, DECLINE_ENCRYPTION, Frontend, FrontendSplitter, Report};
+use crate::wire::postgres::{
+    Backend, BackendFrame, DECLINE_ENCRYPTION, Frontend, FrontendSplitter, Report,
+};
 
 const BAD_QUERY: &[u8] = b"Q\0\0\0\x0crefused\0";
 /// Binds the unnamed portal to a statement that was never prepared.
 const BAD_BIND: &[u8] = b"B\0\0\0\x13\0refused\0\0\0\0\0\0\0";
-const HOUSEKEEPING: [&str; 7] = ["SET ", "SHOW ", "RESET ", "DISCARD ", "DEALLOCATE ", "CLOSE ", "--"];
+const HOUSEKEEPING: [&str; 7] =
+    ["SET ", "SHOW ", "RESET ", "DISCARD ", "DEALLOCATE ", "CLOSE ", "--"];
 /// What drivers ask about the server, and heartbeats.
-const INTROSPECTION: [&str; 4] = ["PG_CATALOG", "PG_TYPE", "PG_ADVISORY_UNLOCK_ALL", "CURRENT_SETTING"];
+const INTROSPECTION: [&str; 4] =
+    ["PG_CATALOG", "PG_TYPE", "PG_ADVISORY_UNLOCK_ALL", "CURRENT_SETTING"];
 const WRITES: [&str; 5] = ["INSERT", "UPDATE", "DELETE", "MERGE", "CALL "];
 
 #[derive(Default)]
@@ -51,7 +55,9 @@ impl Postgres {
             Role::Unsubscribe
         } else if begins(&["NOTIFY", "SELECT PG_NOTIFY", "SELECT PG_CATALOG.PG_NOTIFY"]) {
             Role::Announce
-        } else if begins(&HOUSEKEEPING) && !upper.contains('\n') || has(&INTROSPECTION) && !has(&WRITES) {
+        } else if begins(&HOUSEKEEPING) && !upper.contains('\n')
+            || has(&INTROSPECTION) && !has(&WRITES)
+        {
             Role::Housekeeping
         } else if has(&WRITES) {
             Role::Write
@@ -63,17 +69,25 @@ impl Postgres {
         }
     }
 
-    fn note<'a>(&mut self, role: Role, values: impl IntoIterator<Item = &'a [u8]>, keys: &mut Keys) {
+    fn note<'a>(
+        &mut self,
+        role: Role,
+        values: impl IntoIterator<Item = &'a [u8]>,
+        keys: &mut Keys,
+    ) {
         self.ask.role = self.ask.role.max(role);
         match role {
-            Role::Announce => self.ask.about.extend(values.into_iter().flat_map(|value| keys.all_in(value))),
+            Role::Announce => {
+                self.ask.about.extend(values.into_iter().flat_map(|value| keys.all_in(value)))
+            }
             Role::Read | Role::Write => self.ask.about.extend(keys.first_in(values)),
             _ => {}
         }
     }
 
     fn finish_ask(&mut self, is_closed: bool) -> Ask {
-        let mut ask = Ask { bytes: self.frames.split().freeze(), is_closed, ..std::mem::take(&mut self.ask) };
+        let mut ask =
+            Ask { bytes: self.frames.split().freeze(), is_closed, ..std::mem::take(&mut self.ask) };
         if let Some(about) = &mut self.transaction {
             *about = ask.about.first().copied().or(*about);
             ask.about = Vec::from_iter(*about);
@@ -134,7 +148,9 @@ impl Dialect for Postgres {
         let reply = |is_error, is_last| Meaning::Reply { is_error, is_last };
         let is_telling = matches!(frame.tag(), b'A' | b'C' | b'Z');
         let meaning = match is_telling.then(|| frame.message().ok()).flatten() {
-            Some(Backend::Notification { payload, .. }) => Meaning::Notification { payload: bytes.slice_ref(payload.as_bytes()) },
+            Some(Backend::Notification { payload, .. }) => {
+                Meaning::Notification { payload: bytes.slice_ref(payload.as_bytes()) }
+            }
             Some(Backend::CommandComplete(tag)) => {
                 match tag {
                     "LISTEN" => self.subscriptions += 1,
@@ -160,7 +176,15 @@ impl Dialect for Postgres {
         while let Some(&[tag, a, b, c, d]) = ask.get(start..).and_then(|rest| rest.first_chunk()) {
             match tag {
                 b'Q' => return [&ask[..start], BAD_QUERY].concat().into(),
-                b'B' => return [&ask[..start], BAD_BIND, &ask[start..][(ask.len() - start).saturating_sub(5)..]].concat().into(),
+                b'B' => {
+                    return [
+                        &ask[..start],
+                        BAD_BIND,
+                        &ask[start..][(ask.len() - start).saturating_sub(5)..],
+                    ]
+                    .concat()
+                    .into();
+                }
                 _ => start += 1 + u32::from_be_bytes([a, b, c, d]) as usize,
             }
         }
@@ -169,10 +193,14 @@ impl Dialect for Postgres {
 
     fn error(&self, refusal: Refusal) -> Bytes {
         let (code, message) = match refusal {
-            Refusal::Serialization => ("40001", "could not serialize access due to concurrent update"),
+            Refusal::Serialization => {
+                ("40001", "could not serialize access due to concurrent update")
+            }
             Refusal::Subscribe => ("25006", "cannot execute LISTEN during recovery"),
             Refusal::Announce => ("54000", "too many notifications in the NOTIFY queue"),
-            Refusal::ReadOnly | Refusal::NoScript => ("25006", "cannot execute INSERT in a read-only transaction"),
+            Refusal::ReadOnly | Refusal::NoScript => {
+                ("25006", "cannot execute INSERT in a read-only transaction")
+            }
         };
         Backend::Error(Report::error(code, message)).to_bytes()
     }

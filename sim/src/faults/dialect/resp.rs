@@ -41,10 +41,13 @@ fn role_of(command: &str) -> Role {
         "subscribe" | "psubscribe" | "ssubscribe" => Role::Subscribe,
         "unsubscribe" | "punsubscribe" | "sunsubscribe" => Role::Unsubscribe,
         "publish" | "spublish" => Role::Announce,
-        "hello" | "auth" | "client" | "select" | "ping" | "echo" | "info" | "command" | "config" | "cluster"
-        | "script" | "function" | "quit" | "reset" | "role" | "time" => Role::Housekeeping,
-        "get" | "mget" | "hget" | "hmget" | "hgetall" | "hexists" | "exists" | "ttl" | "pttl" | "type" | "watch"
-        | "unwatch" | "multi" | "exec" | "discard" | "eval_ro" | "evalsha_ro" => Role::Read,
+        "hello" | "auth" | "client" | "select" | "ping" | "echo" | "info" | "command"
+        | "config" | "cluster" | "script" | "function" | "quit" | "reset" | "role" | "time" => {
+            Role::Housekeeping
+        }
+        "get" | "mget" | "hget" | "hmget" | "hgetall" | "hexists" | "exists" | "ttl" | "pttl"
+        | "type" | "watch" | "unwatch" | "multi" | "exec" | "discard" | "eval_ro"
+        | "evalsha_ro" => Role::Read,
         _ => Role::Write,
     }
 }
@@ -70,7 +73,8 @@ impl Resp {
                 });
                 self.is_listening = *count > 0;
                 if let Some(envelope) = envelope(kind, channel) {
-                    self.envelope = (envelope, if is_push { Protocol::Resp3 } else { Protocol::Resp2 });
+                    self.envelope =
+                        (envelope, if is_push { Protocol::Resp3 } else { Protocol::Resp2 });
                 }
                 Some(meaning)
             }
@@ -93,12 +97,16 @@ impl Dialect for Resp {
         let Some(frame) = self.commands.split(buffer)? else { return Ok(None) };
         let bytes = frame.raw().clone();
         let arguments = frame.arguments().unwrap_or_default();
-        let Some((name, rest)) = arguments.split_first() else { return Ok(Some(Ask { bytes, ..Ask::default() })) };
+        let Some((name, rest)) = arguments.split_first() else {
+            return Ok(Some(Ask { bytes, ..Ask::default() }));
+        };
         let lower = |word: &Bytes| String::from_utf8_lossy(word).to_ascii_lowercase();
         let command = lower(name);
         let mut role = role_of(&command);
         let mut about = match role {
-            Role::Announce | Role::Read | Role::Write => keys.first_in(rest.iter().map(|argument| &argument[..])),
+            Role::Announce | Role::Read | Role::Write => {
+                keys.first_in(rest.iter().map(|argument| &argument[..]))
+            }
             _ => None,
         };
         if let Some(of_transaction) = &mut self.transaction {
@@ -119,13 +127,21 @@ impl Dialect for Resp {
         };
         let is_confirmed = matches!(role, Role::Subscribe | Role::Unsubscribe);
         self.confirmations.push_back(if is_confirmed { rest.len().max(1) } else { 0 });
-        Ok(Some(Ask { bytes, role, about: Vec::from_iter(about), is_closed: true, answer: None, script }))
+        Ok(Some(Ask {
+            bytes,
+            role,
+            about: Vec::from_iter(about),
+            is_closed: true,
+            answer: None,
+            script,
+        }))
     }
 
     fn told(&mut self, buffer: &mut BytesMut) -> Result<Option<Told>, WireError> {
         let Some(frame) = self.replies.split(buffer)? else { return Ok(None) };
         let bytes = frame.raw().clone();
-        let could_be_pushed = bytes.starts_with(b">") || self.is_listening || self.confirmations.front() > Some(&0);
+        let could_be_pushed =
+            bytes.starts_with(b">") || self.is_listening || self.confirmations.front() > Some(&0);
         let pushed = could_be_pushed.then(|| self.pushed(&frame.value().ok()?)).flatten();
         let is_error = matches!(bytes.first(), Some(b'-' | b'!'));
         let meaning = pushed.unwrap_or(Meaning::Reply { is_error, is_last: true });
@@ -143,14 +159,17 @@ impl Dialect for Resp {
         let message = match refusal {
             Refusal::NoScript => "NOSCRIPT No matching script. Please use EVAL.",
             Refusal::Subscribe | Refusal::Announce => "NOPERM No permissions to access a channel",
-            Refusal::ReadOnly | Refusal::Serialization => "READONLY You can't write against a read only replica.",
+            Refusal::ReadOnly | Refusal::Serialization => {
+                "READONLY You can't write against a read only replica."
+            }
         };
         Value::error(message).to_bytes(Protocol::Resp2)
     }
 
     fn notification(&self, payload: &str) -> Bytes {
         let (envelope, protocol) = &self.envelope;
-        Value::Push([envelope.as_slice(), &[Value::bulk(payload.to_owned())]].concat()).to_bytes(*protocol)
+        Value::Push([envelope.as_slice(), &[Value::bulk(payload.to_owned())]].concat())
+            .to_bytes(*protocol)
     }
 
     fn last_words(&self) -> Bytes {

@@ -14,7 +14,9 @@ impl Session {
         while self.ending.is_none() && !buffer.is_empty() {
             let ask = self.dialect.ask(buffer, &mut self.layer.keys.borrow_mut());
             match ask {
-                Ok(Some(Ask { answer: Some(answer), .. })) => self.to_server.extend_from_slice(answer),
+                Ok(Some(Ask { answer: Some(answer), .. })) => {
+                    self.to_server.extend_from_slice(answer)
+                }
                 Ok(Some(ask)) => self.admit(ask),
                 Ok(None) => return,
                 Err(_) => self.end(Ending::Close),
@@ -24,19 +26,27 @@ impl Session {
     }
 
     fn admit(&mut self, ask: Ask) {
-        let role = if ask.role >= Role::Read && !self.is_store { Role::Housekeeping } else { ask.role };
+        let role =
+            if ask.role >= Role::Read && !self.is_store { Role::Housekeeping } else { ask.role };
         let about = ask.about.first().copied();
-        let mut exchange = Exchange { role, about, is_closed: ask.is_closed, ..Exchange::default() };
+        let mut exchange =
+            Exchange { role, about, is_closed: ask.is_closed, ..Exchange::default() };
         self.note_sending(&ask, &mut exchange);
 
         let mut parcel = Parcel { bytes: ask.bytes, holds: Vec::new() };
         let schedule = &self.layer.schedule;
         let is_probe = role == Role::Announce && self.layer.keys.borrow().is_probe(about);
         let reaches_database = self.has_database;
-        for act in schedule.acting(self.server, about, |fault| reaches_database && acts_on(fault, role, is_probe)) {
+        for act in schedule
+            .acting(self.server, about, |fault| reaches_database && acts_on(fault, role, is_probe))
+        {
             match act.kind {
-                FaultKind::SlowStore => parcel.holds.push(schedule.hold(act, Some(Instant::now() + act.delay))),
-                FaultKind::HoldCalls | FaultKind::HangPublish => parcel.holds.push(schedule.hold(act, None)),
+                FaultKind::SlowStore => {
+                    parcel.holds.push(schedule.hold(act, Some(Instant::now() + act.delay)))
+                }
+                FaultKind::HoldCalls | FaultKind::HangPublish => {
+                    parcel.holds.push(schedule.hold(act, None))
+                }
                 FaultKind::CutBeforeWrite => exchange.is_cut = true,
                 FaultKind::SerializationFailure => exchange.refusal = Some(Refusal::Serialization),
                 FaultKind::RefuseSubscribe => exchange.refusal = Some(Refusal::Subscribe),
@@ -65,8 +75,13 @@ impl Session {
         match exchange.role {
             Role::Housekeeping | Role::Unsubscribe => {}
             Role::Subscribe => self.record(What::SubscribeSent { server }),
-            Role::Announce if ask.about.is_empty() => self.record(What::Announced { server, about: None }),
-            Role::Announce => ask.about.iter().for_each(|&key| self.record(What::Announced { server, about: Some(key) })),
+            Role::Announce if ask.about.is_empty() => {
+                self.record(What::Announced { server, about: None })
+            }
+            Role::Announce => ask
+                .about
+                .iter()
+                .for_each(|&key| self.record(What::Announced { server, about: Some(key) })),
             Role::Read | Role::Write => {
                 let call = *exchange.call.insert(self.layer.schedule.next_call());
                 self.record(What::CallSent { call, server, about: exchange.about });
@@ -90,7 +105,9 @@ impl Session {
             self.to_database.extend_from_slice(&parcel.bytes);
             // An open ask that is no call has no ending to wait for, and none to report.
             let awaited = self.asks.pop_front().map(|(_, exchange)| exchange);
-            self.open.extend(awaited.filter(|exchange| exchange.is_closed || exchange.role > Role::Housekeeping));
+            self.open.extend(
+                awaited.filter(|exchange| exchange.is_closed || exchange.role > Role::Housekeeping),
+            );
         }
     }
 }
@@ -100,7 +117,9 @@ fn acts_on(fault: &Fault, role: Role, is_probe: bool) -> bool {
     match fault.kind {
         RefuseSubscribe => role == Role::Subscribe,
         // A scenario that counts announcements means those of its own keys.
-        FailPublish | HangPublish => role == Role::Announce && !(is_probe && fault.nth.or(fault.times).is_some()),
+        FailPublish | HangPublish => {
+            role == Role::Announce && !(is_probe && fault.nth.or(fault.times).is_some())
+        }
         SlowStore | HoldCalls | CutBeforeWrite => role >= Role::Read,
         RefuseWrites | SerializationFailure => role == Role::Write,
         _ => false,

@@ -46,7 +46,8 @@ impl Session {
         }
         let about = self.layer.keys.borrow_mut().first_in([payload]);
         let is_probe = self.layer.keys.borrow().is_probe(about);
-        let is_overtaking = !is_probe && self.set_aside.iter().any(|(parcel, _)| is_held_by(parcel, ReorderNotifications));
+        let is_overtaking = !is_probe
+            && self.set_aside.iter().any(|(parcel, _)| is_held_by(parcel, ReorderNotifications));
         let acts_on = |fault: &Fault| match fault.kind {
             DeafenListener => true,
             DropNotifications | DelayNotifications | DuplicateNotifications => !is_probe,
@@ -62,7 +63,8 @@ impl Session {
             }
         }
         let bytes = if count == 1 { bytes } else { bytes.repeat(count as usize).into() };
-        let notification = (Parcel { bytes, holds }, Delivery::Notification { about, count, forged: false });
+        let notification =
+            (Parcel { bytes, holds }, Delivery::Notification { about, count, forged: false });
         if !notification.0.holds.is_empty() {
             return self.set_aside.push(notification);
         }
@@ -97,7 +99,10 @@ impl Session {
 
     fn strike(&mut self, act: Act) {
         use FaultKind::*;
-        let named = act.key_of.and_then(|request| self.layer.keys.borrow().identity_of(request)).map(hex::encode);
+        let named = act
+            .key_of
+            .and_then(|request| self.layer.keys.borrow().identity_of(request))
+            .map(hex::encode);
         self.record(What::FaultHit { fault: act.fault, server: self.server, about: act.key_of });
         match act.kind {
             ForgeEarly => self.forge(act.key_of, named),
@@ -130,9 +135,11 @@ impl Session {
     }
 
     fn forge(&mut self, about: About, payloads: impl IntoIterator<Item = String>) {
-        let frames: Vec<Bytes> = payloads.into_iter().map(|payload| self.dialect.notification(&payload)).collect();
+        let frames: Vec<Bytes> =
+            payloads.into_iter().map(|payload| self.dialect.notification(&payload)).collect();
         if !frames.is_empty() {
-            let delivery = Delivery::Notification { about, count: frames.len() as u32, forged: true };
+            let delivery =
+                Delivery::Notification { about, count: frames.len() as u32, forged: true };
             self.enqueue(frames.concat().into(), Vec::new(), delivery);
         }
     }

@@ -130,7 +130,12 @@ impl Session {
 
     /// When something will next become due by itself.
     pub fn next_due(&self) -> Option<Instant> {
-        let fronts = self.asks.front().map(|(parcel, _)| parcel).into_iter().chain(self.replies.front().map(|(parcel, _)| parcel));
+        let fronts = self
+            .asks
+            .front()
+            .map(|(parcel, _)| parcel)
+            .into_iter()
+            .chain(self.replies.front().map(|(parcel, _)| parcel));
         let parcels = fronts.chain(self.set_aside.iter().map(|(parcel, _)| parcel));
         let releases = parcels.flat_map(|parcel| &parcel.holds).filter_map(|hold| hold.until);
         releases.chain(self.alarms.iter().map(|&(at, _)| at)).min()
@@ -141,7 +146,8 @@ impl Session {
     }
 
     pub fn accepts_replies(&self) -> bool {
-        self.to_server.len() < MAX_BUFFERED_BYTES && self.replies.len() + self.set_aside.len() < MAX_BUFFERED_MESSAGES
+        self.to_server.len() < MAX_BUFFERED_BYTES
+            && self.replies.len() + self.set_aside.len() < MAX_BUFFERED_MESSAGES
     }
 
     pub fn has_nothing_to_ask(&self) -> bool {
@@ -150,7 +156,8 @@ impl Session {
 
     /// Calls that are on their way still arrive after their server has gone, as on a real network.
     pub fn needs_database(&self) -> bool {
-        let has_calls_under_way = !self.has_nothing_to_ask() || self.open.iter().any(|exchange| exchange.call.is_some());
+        let has_calls_under_way =
+            !self.has_nothing_to_ask() || self.open.iter().any(|exchange| exchange.call.is_some());
         !self.is_half_open && (self.ending.is_none() || has_calls_under_way)
     }
 

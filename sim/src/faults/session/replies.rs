@@ -71,10 +71,14 @@ impl Session {
             _ => false,
         };
         let mut holds = Vec::new();
-        for act in schedule.acting(self.server, exchange.about, |fault| is_awaited && acts_on(fault)) {
+        for act in
+            schedule.acting(self.server, exchange.about, |fault| is_awaited && acts_on(fault))
+        {
             match act.kind {
                 FaultKind::CutAfterWrite => exchange.is_cut = true,
-                FaultKind::RaceHeartbeat => holds.push(schedule.hold(act, Some(Instant::now() + act.delay))),
+                FaultKind::RaceHeartbeat => {
+                    holds.push(schedule.hold(act, Some(Instant::now() + act.delay)))
+                }
                 _ => holds.push(schedule.hold(act, None)),
             }
         }
@@ -103,7 +107,9 @@ impl Session {
             return self.lose_replies();
         }
         self.replies.extend(self.set_aside.extract_if(.., |(parcel, _)| parcel.is_free()));
-        while let Some((parcel, delivery)) = self.replies.pop_front_if(|(parcel, _)| parcel.is_free()) {
+        while let Some((parcel, delivery)) =
+            self.replies.pop_front_if(|(parcel, _)| parcel.is_free())
+        {
             self.to_server.extend_from_slice(&parcel.bytes);
             match delivery {
                 Delivery::Nothing => {}

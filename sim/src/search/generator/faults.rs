@@ -20,8 +20,14 @@ pub fn on_notifier(draw: &mut Draw, plan: &Plan, requests: &[Timed]) -> Vec<(Mil
     of_kinds(draw, plan, requests, FaultKind::is_notifier_fault)
 }
 
-fn of_kinds(draw: &mut Draw, plan: &Plan, requests: &[Timed], is_allowed: fn(FaultKind) -> bool) -> Vec<(Millis, Fault)> {
-    let allowed: Vec<FaultKind> = FaultKind::ALL.iter().copied().filter(|&kind| is_allowed(kind)).collect();
+fn of_kinds(
+    draw: &mut Draw,
+    plan: &Plan,
+    requests: &[Timed],
+    is_allowed: fn(FaultKind) -> bool,
+) -> Vec<(Millis, Fault)> {
+    let allowed: Vec<FaultKind> =
+        FaultKind::ALL.iter().copied().filter(|&kind| is_allowed(kind)).collect();
     let mut faults = Vec::new();
     for _ in 0..draw.within(1..=4) {
         let kind = *draw.one_of(&allowed);
@@ -50,10 +56,13 @@ fn aimed(draw: &mut Draw, plan: &Plan, requests: &[Timed], kind: FaultKind) -> (
         _ => fault.on = draw.pick(&[(2, request.send.to), (1, anywhere), (1, None)]),
     }
     if !kind.is_momentary() {
-        let range = draw.pick(&[(3, 20..=300), (5, 300..=1_500), (3, 1_500..=3_000), (1, 5_000..=7_000)]);
+        let range =
+            draw.pick(&[(3, 20..=300), (5, 300..=1_500), (3, 1_500..=3_000), (1, 5_000..=7_000)]);
         fault.lasts = Some(Duration::from_millis(draw.within(range)));
     }
-    if matches!(kind.site(), Site::Notifications | Site::Publisher | Site::Store) && !kind.is_momentary() {
+    if matches!(kind.site(), Site::Notifications | Site::Publisher | Site::Store)
+        && !kind.is_momentary()
+    {
         fault.times = draw.percent(35).then(|| draw.within(1..=3) as u32);
         fault.nth = draw.percent(15).then(|| draw.within(2..=4) as u32);
     }
@@ -61,7 +70,9 @@ fn aimed(draw: &mut Draw, plan: &Plan, requests: &[Timed], kind: FaultKind) -> (
     match kind {
         ForgeEarly | FloodNotifications => fault.key_of = Some(request.send.name.clone()),
         SlowStore | FlapListener => fault.by = Some(Duration::from_millis(draw.within(10..=400))),
-        DelayNotifications | ReorderNotifications => fault.by = Some(Duration::from_millis(draw.within(20..=1_500))),
+        DelayNotifications | ReorderNotifications => {
+            fault.by = Some(Duration::from_millis(draw.within(20..=1_500)))
+        }
         _ => {}
     }
     (at, fault)

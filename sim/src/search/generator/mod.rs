@@ -39,7 +39,9 @@ pub fn generate_calm(seed: u64, fleet: &[Profile], pair: Pair) -> Scenario {
     let plan = Plan::calm(&mut draw);
     let requests = workload::calm(&mut draw, &plan);
     let faults = faults::on_notifier(&mut draw, &plan, &requests);
-    plan.into_scenario(seed, requests, faults, |step| step.obstacle(fleet, pair, WorldKind::Simulated).is_none())
+    plan.into_scenario(seed, requests, faults, |step| {
+        step.obstacle(fleet, pair, WorldKind::Simulated).is_none()
+    })
 }
 
 /// What is drawn once for a whole scenario.
@@ -57,7 +59,13 @@ impl Plan {
         let is_short_lived = lease < 60_000 && draw.percent(40);
         let mut settings = Options::default();
         settings.lease = Duration::from_millis(lease);
-        settings.wait = Duration::from_millis(draw.pick(&[(1, 0), (2, 400), (4, 1_200), (5, 2_500), (3, 4_000)]));
+        settings.wait = Duration::from_millis(draw.pick(&[
+            (1, 0),
+            (2, 400),
+            (4, 1_200),
+            (5, 2_500),
+            (3, 4_000),
+        ]));
         if is_short_lived {
             settings.ttl = Duration::from_millis(lease + draw.within(1..=20) * 100);
         }
@@ -75,7 +83,12 @@ impl Plan {
     fn calm(draw: &mut Draw) -> Self {
         let mut settings = Options::default();
         settings.wait = Duration::from_secs(4);
-        Self { servers: draw.pick(&[(2, 2), (1, 3)]), tick: draw.pick(&[(1, 5), (4, 10)]), span: 3_000, settings }
+        Self {
+            servers: draw.pick(&[(2, 2), (1, 3)]),
+            tick: draw.pick(&[(1, 5), (4, 10)]),
+            span: 3_000,
+            settings,
+        }
     }
 
     fn server(&self, draw: &mut Draw) -> ServerId {
@@ -89,12 +102,18 @@ impl Plan {
         faults: Vec<(Millis, crate::terms::Fault)>,
         is_playable: impl Fn(&Step) -> bool,
     ) -> Scenario {
-        let requests = requests.into_iter().map(|request| (request.at, Step::Send(Box::new(request.send))));
-        let mut timed: Vec<(Millis, Step)> = requests.filter(|(_, step)| is_playable(step)).collect();
+        let requests =
+            requests.into_iter().map(|request| (request.at, Step::Send(Box::new(request.send))));
+        let mut timed: Vec<(Millis, Step)> =
+            requests.filter(|(_, step)| is_playable(step)).collect();
         let sent = timed.len();
         for (at, fault) in faults {
             let step = Step::Fault(fault);
-            let is_sent = |name: &str| timed[..sent].iter().any(|(sent, step)| *sent <= at && step.introduces() == Some(name));
+            let is_sent = |name: &str| {
+                timed[..sent]
+                    .iter()
+                    .any(|(sent, step)| *sent <= at && step.introduces() == Some(name))
+            };
             if is_playable(&step) && step.mentions().all(is_sent) {
                 timed.push((at, step));
             }
@@ -147,7 +166,11 @@ impl Draw {
     }
 
     fn pick<T: Clone>(&mut self, weighted: &[(u32, T)]) -> T {
-        weighted.choose_weighted(&mut self.0, |(weight, _)| *weight).expect("some weight is above zero").1.clone()
+        weighted
+            .choose_weighted(&mut self.0, |(weight, _)| *weight)
+            .expect("some weight is above zero")
+            .1
+            .clone()
     }
 
     fn one_of<'a, T>(&mut self, choices: &'a [T]) -> &'a T {

@@ -9,7 +9,8 @@ use crate::scenario::{Answer, Send};
 const REQUESTS: usize = 100;
 /// No request is aimed at an edge that lies further off than this, as the time between is idle.
 const HORIZON: Millis = 5_500;
-const MALFORMED_KEYS: [&[&str]; 5] = [&[""], &["{key},x"], &["{key}", "{key}"], &["\"{key}"], &["\"{key}\"x"]];
+const MALFORMED_KEYS: [&[&str]; 5] =
+    [&[""], &["{key},x"], &["{key}", "{key}"], &["\"{key}"], &["\"{key}\"x"]];
 
 /// A request, and when it is sent.
 pub struct Timed {
@@ -56,7 +57,8 @@ pub fn calm(draw: &mut Draw, plan: &Plan) -> Vec<Timed> {
     for key in 1.. {
         let (at, takes) = (draw.within(0..=plan.span), draw.within(200..=2_200));
         let answer = (key % 8 == 0).then_some(Answer::Release);
-        let send = Send { takes: Some(Duration::from_millis(takes)), answer, ..plain(draw, plan, key, 0) };
+        let send =
+            Send { takes: Some(Duration::from_millis(takes)), answer, ..plain(draw, plan, key, 0) };
         requests.push(Timed { at, send });
         for index in 1..draw.within(3..=6) {
             // Late enough that the first has its claim, even if it had to connect.
@@ -81,7 +83,8 @@ fn plain(draw: &mut Draw, plan: &Plan, key: u32, index: u64) -> Send {
 
 fn near_an_edge(draw: &mut Draw, plan: &Plan, previous: &Timed) -> Millis {
     let (at, end) = (previous.at, previous.end());
-    let [lease, wait, ttl] = [plan.settings.lease, plan.settings.wait, plan.settings.ttl].map(millis);
+    let [lease, wait, ttl] =
+        [plan.settings.lease, plan.settings.wait, plan.settings.ttl].map(millis);
     let during = draw.within(at..=end);
     let (soon, later) = (draw.within(0..=4 * plan.tick), draw.within(100..=900));
     let edges = [
@@ -102,7 +105,13 @@ fn near_an_edge(draw: &mut Draw, plan: &Plan, previous: &Timed) -> Millis {
 
 fn handler_time(draw: &mut Draw, plan: &Plan) -> Option<Duration> {
     let lease = millis(plan.settings.lease).min(2_000);
-    let range = draw.pick(&[(4, 0..=0), (6, 5..=200), (6, 200..=1_000), (2, 1_000..=2_200), (2, lease..=lease + 1_200)]);
+    let range = draw.pick(&[
+        (4, 0..=0),
+        (6, 5..=200),
+        (6, 200..=1_000),
+        (2, 1_000..=2_200),
+        (2, lease..=lease + 1_200),
+    ]);
     Some(Duration::from_millis(draw.within(range))).filter(|takes| !takes.is_zero())
 }
 
@@ -134,7 +143,14 @@ fn vary(draw: &mut Draw, send: &mut Send) -> bool {
                 17..=19 => send.quoted = true,
                 20 => send.path = Some("/orders?page=2".to_owned()),
                 21 => send.key_length = Some(draw.pick(&[(1, 255), (1, 256)])),
-                _ => send.header = Some(draw.one_of(&MALFORMED_KEYS).iter().map(|&value| value.to_owned()).collect()),
+                _ => {
+                    send.header = Some(
+                        draw.one_of(&MALFORMED_KEYS)
+                            .iter()
+                            .map(|&value| value.to_owned())
+                            .collect(),
+                    )
+                }
             }
             return false;
         }

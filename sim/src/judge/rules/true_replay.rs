@@ -1,0 +1,91 @@
+//! `true-replay`: a replay is the stored run's status, headers and body, marked as a replay.
+//!
+//! Only the headers that the handler set are compared. A framework may have reworked them on their
+//! way out, so a replay may match either the handler's or the first client's.
+
+use crate::history::Response;
+use crate::judge::case::{Case, Exchange, Outcome, is_marked};
+use crate::judge::finding::Finding;
+use crate::judge::ledger::{Hold, Ledger};
+use crate::profile::{Behaviour, Bodies};
+use crate::terms::Rule;
+
+/// The answers that are nobody's replay: a run's own, and those that no handler gave.
+pub(super) fn of_request(case: &Case<'_>, request: &Exchange<'_>) -> Option<Finding> {
+    let (got, behaviour) = (request.response()?, case.behaviour(request.server));
+    let given = case.run_of(request).filter(|_| request.rerun.is_none()).and_then(|run| run.response);
+    let flaw = match request.outcome {
+        Outcome::Own if is_marked(got, behaviour) => "the response of its own run, marked as a replay".to_owned(),
+        Outcome::Own => format!("the response of its own run, but {}", content_flaw(given?, got, behaviour)?),
+        Outcome::SomeReplay if is_unmarked(got, behaviour) => format!("a replay without `{}`", behaviour.replay_header),
+        Outcome::Strange | Outcome::Error if is_marked(got, behaviour) || got.status < 400 => {
+            format!("a response with a body of {} bytes that no handler gave", got.body.len())
+        }
+        _ => return None,
+    };
+    let message = format!("{request} {}: {flaw}", case.answer(request));
+    let finding = Finding::new(Rule::TrueReplay, request, request.closed, message);
+    Some(if request.outcome == Outcome::Own { finding.cosmetic() } else { finding })
+}
+
+pub(super) fn of_key(case: &Case<'_>, ledger: &Ledger<'_>, found: &mut Vec<Finding>) {
+    found.extend(ledger.replays(case).find_map(|(request, source)| {
+        let message = format!("{request} {}, but {}", case.answer(request), flaw(case, request, source)?);
+        Some(Finding::new(Rule::TrueReplay, request, request.closed, message).with_hold(source).cosmetic())
+    }));
+}
+
+fn flaw(case: &Case<'_>, request: &Exchange<'_>, source: &Hold<'_>) -> Option<String> {
+    let got = request.response()?;
+    let Some(given) = source.run?.response else { return Some("that run gave none".to_owned()) };
+    let (reader, writer) = (case.behaviour(request.server), case.behaviour(source.request.server));
+    let first = source.request.response().filter(|_| source.request.outcome == Outcome::Own);
+    let is_kept = |name: &&str| reader.replays_header(name) && writer.replays_header(name);
+    let mut names = given.headers.iter().map(|(name, _)| name.as_str()).filter(is_kept);
+    content_flaw(given, got, if writer.bodies == Bodies::Json { writer } else { reader })
+        .or_else(|| names.find_map(|name| header_flaw(name, given, first, got)))
+        .or_else(|| is_unmarked(got, reader).then(|| format!("it is not marked with `{}`", reader.replay_header)))
+}
+
+fn is_unmarked(got: &Response, behaviour: &Behaviour) -> bool {
+    !behaviour.replay_header.is_empty() && !is_marked(got, behaviour)
+}
+
+fn content_flaw(given: &Response, got: &Response, behaviour: &Behaviour) -> Option<String> {
+    let json = |response: &Response| serde_json::from_slice::<serde_json::Value>(&response.body).ok();
+    if given.status != got.status {
+        return Some(format!("its status is {} where the handler gave {}", got.status, given.status));
+    }
+    if given.body == got.body || behaviour.bodies == Bodies::Json && json(given).is_some_and(|it| Some(it) == json(got)) {
+        return None;
+    }
+    let same = given.body.iter().zip(got.body.iter()).take_while(|(a, b)| a == b).count();
+    Some(format!("its body has {} bytes where the handler gave {}, and differs from byte {same} on", got.body.len(), given.body.len()))
+}
+
+fn header_flaw(name: &str, given: &Response, first: Option<&Response>, got: &Response) -> Option<String> {
+    if got.header(name).eq(given.header(name)) {
+        return None;
+    }
+    let (have, wanted) = (values(got, name), values(first.unwrap_or(given), name));
+    // With no first answer to go by, allow for the charset that frameworks like to add.
+    let has_charset = |(have, wanted): (&Vec<u8>, &Vec<u8>)| have.starts_with(&[wanted, &b";"[..]].concat());
+    let is_reworked = first.is_none() && name == "content-type" && have.first().zip(wanted.first()).is_some_and(has_charset);
+    (have != wanted && have != values(given, name) && !is_reworked)
+        .then(|| format!("its `{name}` is {} where the original's was {}", shown(&have), shown(&wanted)))
+}
+
+/// A header's values, joined if HTTP lets them be.
+fn values(response: &Response, name: &str) -> Vec<Vec<u8>> {
+    let each = response.header(name);
+    if name == "set-cookie" {
+        return each.map(|value| value.to_vec()).collect();
+    }
+    let parts: Vec<&[u8]> = each.flat_map(|value| value.split(|&byte| byte == b',')).map(<[u8]>::trim_ascii).collect();
+    Vec::from_iter((!parts.is_empty()).then(|| parts.join(&b", "[..])))
+}
+
+fn shown(values: &[Vec<u8>]) -> String {
+    let values: Vec<String> = values.iter().map(|value| format!("`{}`", value.escape_ascii())).collect();
+    if values.is_empty() { "missing".to_owned() } else { values.join(" and ") }
+}
