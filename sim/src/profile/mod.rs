@@ -2,6 +2,8 @@
 
 mod behaviour;
 mod statuses;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

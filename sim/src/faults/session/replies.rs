@@ -33,7 +33,7 @@ impl Session {
         let Some(mut exchange) = self.open.pop_front() else {
             return self.enqueue(bytes, Vec::new(), Delivery::Nothing);
         };
-        let holds = if exchange.has_reply { Vec::new() } else { self.begin_reply(&mut exchange) };
+        let holds = if exchange.has_reply { Vec::new() } else { self.begin_reply(&mut exchange, is_error) };
         exchange.has_failed |= is_error;
         if let Some(refusal) = exchange.refusal.filter(|_| is_error) {
             bytes = self.dialect.error(refusal);
@@ -57,7 +57,7 @@ impl Session {
     }
 
     /// Decides the fate of a reply when its first frame comes.
-    fn begin_reply(&self, exchange: &mut Exchange) -> Vec<Hold> {
+    fn begin_reply(&self, exchange: &mut Exchange, is_error: bool) -> Vec<Hold> {
         let schedule = &self.layer.schedule;
         exchange.has_reply = true;
         if exchange.role >= Role::Subscribe {
@@ -65,8 +65,10 @@ impl Session {
         }
         let is_awaited = self.ending.is_none();
         let acts_on = |fault: &Fault| match fault.kind {
-            FaultKind::CutAfterWrite => exchange.call.is_some() && exchange.refusal.is_none(),
-            FaultKind::HoldReplies => exchange.call.is_some(),
+            // An error, such as the `NOSCRIPT` of a script's first use, follows no write.
+            FaultKind::CutAfterWrite | FaultKind::HoldReplies => {
+                exchange.call.is_some() && exchange.refusal.is_none() && !is_error
+            }
             FaultKind::RaceHeartbeat => self.is_listening && exchange.role == Role::Housekeeping,
             _ => false,
         };
