@@ -164,7 +164,7 @@ impl<'c> Ledger<'c> {
     }
 
     /// A request with a like key, or this key in another scope, that had run by the end of `window`.
-    pub fn namesake(&self, case: &'c Case<'c>, window: Span) -> Option<&'c Exchange<'c>> {
+    pub fn namesake<'a>(&self, case: &'a Case<'a>, window: Span) -> Option<&'a Exchange<'a>> {
         const MOST_CONSIDERED: usize = 64;
         let facts = &case.facts;
         let others = facts.families[self.requests.first()?.family?].iter().filter(|&&ledger| ledger != self.index);

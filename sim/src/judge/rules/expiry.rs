@@ -7,7 +7,7 @@ use crate::judge::time::Ms;
 use crate::profile::FreedBy;
 use crate::terms::Rule;
 
-pub(super) fn of_key<'c>(case: &'c Case<'c>, ledger: &Ledger<'c>, found: &mut Vec<Finding>) {
+pub(super) fn of_key(case: &Case<'_>, ledger: &Ledger<'_>, found: &mut Vec<Finding>) {
     let refusals = ledger.false_mismatches().filter_map(|(request, before)| Some((request, before?)));
     found.extend(ledger.replays(case).find_map(|(request, source)| outlived(case, request, source)));
     found.extend(refusals.filter_map(|(request, source)| outlived(case, request, source)));

@@ -7,7 +7,7 @@ use crate::judge::ledger::{Hold, Ledger};
 use crate::judge::time::{Ms, span};
 use crate::terms::Rule;
 
-pub(super) fn of_key<'c>(case: &'c Case<'c>, ledger: &Ledger<'c>, found: &mut Vec<Finding>) {
+pub(super) fn of_key(case: &Case<'_>, ledger: &Ledger<'_>, found: &mut Vec<Finding>) {
     let stale = ledger.clash.and_then(|clash| clash.stale).map(|stale| &ledger.holds[stale]);
     found.extend(stale.and_then(|stale| {
         let (name, ended) = (stale.request.name, Ms(stale.ending?.began.at));

@@ -6,7 +6,7 @@ use crate::judge::ledger::{Hold, Ledger};
 use crate::judge::time::{Ms, micros};
 use crate::terms::Rule;
 
-pub(super) fn of_key<'c>(case: &'c Case<'c>, ledger: &Ledger<'c>, found: &mut Vec<Finding>) {
+pub(super) fn of_key(case: &Case<'_>, ledger: &Ledger<'_>, found: &mut Vec<Finding>) {
     found.extend(ledger.missed_under(case, Rule::HonestConflict, |opening| match opening.after {
         _ if ledger.lost_own_claim(opening.request) => "; a claim that is retried must not lose to itself".to_owned(),
         Some(_) if !opening.is_on_arrival() => "; a waiter must try once more when its wait runs out".to_owned(),

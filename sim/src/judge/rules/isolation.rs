@@ -26,7 +26,7 @@ pub(super) fn of_request(case: &Case<'_>, request: &Exchange<'_>) -> Option<Find
     }
 }
 
-pub(super) fn of_key<'c>(case: &'c Case<'c>, ledger: &Ledger<'c>, found: &mut Vec<Finding>) {
+pub(super) fn of_key(case: &Case<'_>, ledger: &Ledger<'_>, found: &mut Vec<Finding>) {
     found.extend(ledger.false_mismatches().filter(|(_, before)| before.is_none()).find_map(|(request, _)| {
         let other = ledger.namesake(case, request.life()).filter(|other| other.fingerprint != request.fingerprint)?;
         let message = format!("{request} {}, as if for {other}, though {}", case.answer(request), apart(request, other));

@@ -22,7 +22,7 @@ pub(super) fn of_request(case: &Case<'_>, request: &Exchange<'_>) -> Option<Find
     Some(Finding::new(Rule::KeySyntax, request, case.resolved(request), message))
 }
 
-pub(super) fn of_key<'c>(case: &'c Case<'c>, ledger: &Ledger<'c>, found: &mut Vec<Finding>) {
+pub(super) fn of_key(case: &Case<'_>, ledger: &Ledger<'_>, found: &mut Vec<Finding>) {
     found.extend(ledger.clash_under(case, Rule::KeySyntax, |first, second| {
         format!(": {} and {} are one key", shown(first.request), shown(second.request))
     }));

@@ -7,7 +7,7 @@ use crate::judge::ledger::{Ledger, Opening};
 use crate::judge::time::{Ms, span};
 use crate::terms::Rule;
 
-pub(super) fn of_key<'c>(case: &'c Case<'c>, ledger: &Ledger<'c>, found: &mut Vec<Finding>) {
+pub(super) fn of_key(case: &Case<'_>, ledger: &Ledger<'_>, found: &mut Vec<Finding>) {
     let rule = Rule::Mismatch;
     let status = |request: &Exchange<'_>| case.behaviour(request.server).mismatch_status;
     found.extend(ledger.clash_under(case, rule, |first, second| {

@@ -26,7 +26,7 @@ use super::finding::Finding;
 use super::ledger::Ledger;
 
 type OfRequest = fn(&Case<'_>, &Exchange<'_>) -> Option<Finding>;
-type OfKey = for<'c> fn(&'c Case<'c>, &Ledger<'c>, &mut Vec<Finding>);
+type OfKey = fn(&Case<'_>, &Ledger<'_>, &mut Vec<Finding>);
 
 // Where two rules object to one event, the one that is listed first is told.
 const OF_REQUEST: [OfRequest; 8] = [

@@ -7,7 +7,7 @@ use crate::judge::ledger::{Hold, Ledger};
 use crate::judge::time::{Ms, micros, span};
 use crate::terms::Rule;
 
-pub(super) fn of_key<'c>(case: &'c Case<'c>, ledger: &Ledger<'c>, found: &mut Vec<Finding>) {
+pub(super) fn of_key(case: &Case<'_>, ledger: &Ledger<'_>, found: &mut Vec<Finding>) {
     found.extend(ledger.missed_under(case, Rule::PollBound, |opening| {
         let max_poll = Ms(micros(case.behaviour(opening.request.server).max_poll));
         format!("; a waiter must poll, notifier or not, and at least every {max_poll}")

@@ -14,7 +14,7 @@ pub(super) struct Sleeper<'l, 'c> {
     pub due: Time,
 }
 
-pub(super) fn of_key<'c>(case: &'c Case<'c>, ledger: &Ledger<'c>, found: &mut Vec<Finding>) {
+pub(super) fn of_key(case: &Case<'_>, ledger: &Ledger<'_>, found: &mut Vec<Finding>) {
     found.extend(sleepers(case, ledger).next().map(|sleeper| {
         let (request, from) = (sleeper.opening.request, sleeper.opening.during.from);
         let trying = span(sleeper.hold.claim.to.max(from - case.trip(request.server, from)), from);

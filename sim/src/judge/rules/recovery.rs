@@ -8,7 +8,7 @@ use crate::judge::time::{Ms, Time, micros, span};
 use crate::terms::{Notifier, Rule, ServerId};
 
 /// A late wake is this rule's if a fault had taken the waiter's listener or the holder's publisher.
-pub(super) fn of_key<'c>(case: &'c Case<'c>, ledger: &Ledger<'c>, found: &mut Vec<Finding>) {
+pub(super) fn of_key(case: &Case<'_>, ledger: &Ledger<'_>, found: &mut Vec<Finding>) {
     found.extend(sleepers(case, ledger).find_map(|sleeper| {
         let (waiter, holder) = (sleeper.opening.request.server, sleeper.hold.request.server);
         let heard = fault_end(case, waiter, Trouble::Deaf, sleeper.due).map(|end| (end, "listener", waiter));

@@ -12,7 +12,7 @@ pub(super) fn of_request(case: &Case<'_>, request: &Exchange<'_>) -> Option<Find
     Some(Finding::new(Rule::RunOnce, request, again, message).with_event(first))
 }
 
-pub(super) fn of_key<'c>(case: &'c Case<'c>, ledger: &Ledger<'c>, found: &mut Vec<Finding>) {
+pub(super) fn of_key(case: &Case<'_>, ledger: &Ledger<'_>, found: &mut Vec<Finding>) {
     found.extend(ledger.clash_under(case, Rule::RunOnce, |first, second| circumstance(ledger, first, second)));
     found.extend(ledger.runs().find_map(|hold| cancelled(case, ledger, hold)));
 }

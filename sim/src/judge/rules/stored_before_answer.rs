@@ -30,7 +30,7 @@ pub(super) fn of_request(case: &Case<'_>, request: &Exchange<'_>) -> Option<Find
     })
 }
 
-pub(super) fn of_key<'c>(case: &'c Case<'c>, ledger: &Ledger<'c>, found: &mut Vec<Finding>) {
+pub(super) fn of_key(case: &Case<'_>, ledger: &Ledger<'_>, found: &mut Vec<Finding>) {
     let rule = Rule::StoredBeforeAnswer;
     found.extend(ledger.clash_under(case, rule, |first, _| {
         format!(": its client had the response, which did not survive the death of server {}", first.request.server)

@@ -28,7 +28,7 @@ pub(super) fn of_request(case: &Case<'_>, request: &Exchange<'_>) -> Option<Find
     Some(if request.outcome == Outcome::Own { finding.cosmetic() } else { finding })
 }
 
-pub(super) fn of_key<'c>(case: &'c Case<'c>, ledger: &Ledger<'c>, found: &mut Vec<Finding>) {
+pub(super) fn of_key(case: &Case<'_>, ledger: &Ledger<'_>, found: &mut Vec<Finding>) {
     found.extend(ledger.replays(case).find_map(|(request, source)| {
         let message = format!("{request} {}, but {}", case.answer(request), flaw(case, request, source)?);
         Some(Finding::new(Rule::TrueReplay, request, request.closed, message).with_hold(source).cosmetic())

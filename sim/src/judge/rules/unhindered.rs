@@ -11,7 +11,7 @@ pub(super) fn of_request(case: &Case<'_>, request: &Exchange<'_>) -> Option<Find
     failed(case, request).or_else(|| delayed(case, request))
 }
 
-pub(super) fn of_key<'c>(case: &'c Case<'c>, ledger: &Ledger<'c>, found: &mut Vec<Finding>) {
+pub(super) fn of_key(case: &Case<'_>, ledger: &Ledger<'_>, found: &mut Vec<Finding>) {
     let why = "; only its server's notifier had a fault, which must hold up no request";
     found.extend(ledger.missed_under(case, Rule::Unhindered, |_| why.to_owned()));
 }
