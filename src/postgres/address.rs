@@ -195,16 +195,16 @@ where
     stream::poll_fn(move |context| connection.poll_message(context)).boxed()
 }
 
-async fn start<T>(
-    config: &Config,
-    stream: Box<dyn Stream>,
-    tls: T,
-) -> Result<(Client, Messages), BoxError>
+/// Generic and boxed, because rustc cannot prove a TLS handshake over a `dyn` stream to be `Send`.
+fn start<S, T>(config: &Config, stream: S, tls: T) -> crate::BoxFuture<'_, Result<(Client, Messages), BoxError>>
 where
-    T: TlsConnect<Box<dyn Stream>, Stream: Send + 'static>,
+    S: Stream + 'static,
+    T: TlsConnect<S, Stream: Send + 'static, Future: Send> + Send + 'static,
 {
-    let (client, connection) = config.connect_raw(stream, tls).await.map_err(plain)?;
-    Ok((client, messages(connection)))
+    Box::pin(async move {
+        let (client, connection) = config.connect_raw(stream, tls).await.map_err(plain)?;
+        Ok((client, messages(connection)))
+    })
 }
 
 /// Drives a connection to its end, and says what that was.
