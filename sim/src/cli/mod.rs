@@ -1,10 +1,13 @@
 //! The command line. Nothing else in the harness prints.
 
 mod check;
+mod conform;
 mod explore;
 mod flags;
+mod interrupt;
 mod list;
 mod output;
+mod serve;
 mod sim;
 
 use std::io::Write;
@@ -48,9 +51,11 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Sim(sim::Args),
+    Conform(Box<conform::Args>),
     Explore(explore::Args),
     Check(check::CheckArgs),
     Merge(check::MergeArgs),
+    Serve(serve::Args),
     List(list::Args),
     Schema(list::SchemaArgs),
     /// Print a completion script for a shell
@@ -64,6 +69,8 @@ pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let outcome = match cli.command.unwrap_or_else(|| Command::Sim(cli.bare.into())) {
         Command::Sim(args) => sim::run(args),
+        Command::Conform(args) => conform::run(*args),
+        Command::Serve(args) => serve::run(args),
         Command::Explore(args) => explore::run(args),
         Command::Check(args) => check::check(args),
         Command::Merge(args) => check::merge(args),

@@ -1,0 +1,149 @@
+//! What the harness itself does in Postgres, with its own SQL and past the fault layer.
+
+use std::time::Duration;
+
+use futures_util::future::poll_fn;
+use tokio_postgres::{AsyncMessage, Client, Config, NoTls};
+
+use super::{Address, Completed, within_reach};
+use crate::history::{Octets, Record, Recorder, What};
+use crate::live::LiveError;
+use crate::live::error::with_causes;
+
+fn failed(action: &str) -> impl FnOnce(tokio_postgres::Error) -> LiveError {
+    move |error| LiveError::Backing(format!("could not {action}: {}", with_causes(&error)))
+}
+
+/// Connects, and gives `hear` the payload of each notification.
+async fn connect_hearing(
+    address: &Address,
+    hear: impl Fn(&str) + 'static,
+) -> Result<Client, LiveError> {
+    let connecting = async { address.url().parse::<Config>()?.connect(NoTls).await };
+    let (client, mut connection) = within_reach("Postgres", address, connecting).await?;
+    tokio::task::spawn_local(async move {
+        while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await {
+            if let AsyncMessage::Notification(notification) = message {
+                hear(notification.payload());
+            }
+        }
+    });
+    Ok(client)
+}
+
+async fn connect(address: &Address) -> Result<Client, LiveError> {
+    connect_hearing(address, |_| {}).await
+}
+
+async fn execute(address: &Address, action: &str, sql: &str) -> Result<(), LiveError> {
+    connect(address).await?.batch_execute(sql).await.map_err(failed(action))
+}
+
+/// The server's version, and how many more connections it allows this user.
+pub(super) async fn survey(address: &Address) -> Result<(String, usize), LiveError> {
+    let sql = "SELECT split_part(current_setting('server_version'), ' ', 1), least(
+            current_setting('max_connections')::int
+                - current_setting('superuser_reserved_connections')::int
+                - (SELECT sum(numbackends)::int FROM pg_stat_database),
+            (SELECT nullif(rolconnlimit, -1) FROM pg_roles WHERE rolname = current_user))";
+    let row =
+        connect(address).await?.query_one(sql, &[]).await.map_err(failed("query Postgres"))?;
+    let spare = usize::try_from(row.get::<_, i32>(1)).unwrap_or(0);
+    Ok((format!("Postgres {}", row.get::<_, &str>(0)), spare))
+}
+
+pub(super) async fn create_database(server: &Address, name: &str) -> Result<(), LiveError> {
+    let action = "create a database for the harness (the user needs CREATEDB)";
+    execute(server, action, &format!("CREATE DATABASE {name} TEMPLATE template0")).await
+}
+
+pub(super) async fn drop_database(server: &Address, name: &str) -> Result<(), LiveError> {
+    let sql = format!("DROP DATABASE IF EXISTS {name} WITH (FORCE)");
+    execute(server, &format!("drop the database {name}"), &sql).await
+}
+
+/// Clears away the last run's table, and makes this run's if it is to have the shared layout.
+pub(super) async fn turn_over(
+    address: &Address,
+    old_table: Option<&str>,
+    new_table: Option<&str>,
+) -> Result<(), LiveError> {
+    let drop = old_table.map(|table| format!("DROP TABLE IF EXISTS {table} CASCADE;"));
+    let create = new_table.map(|table| {
+        format!(
+            "CREATE TABLE {table} (
+                identity bytea PRIMARY KEY, fingerprint bytea NOT NULL, token text,
+                lease_expires_at timestamptz, expires_at timestamptz NOT NULL,
+                status smallint, headers jsonb, body bytea);"
+        )
+    });
+    let sql = String::from_iter(drop.into_iter().chain(create));
+    if sql.is_empty() { Ok(()) } else { execute(address, "make a table", &sql).await }
+}
+
+pub(super) async fn inspect(
+    address: &Address,
+    table: &str,
+    identity: [u8; 32],
+) -> Result<Option<Record>, LiveError> {
+    let sql = format!(
+        "SELECT encode(fingerprint, 'hex'), token, {}, {}, status::text, headers::text, body
+         FROM {table} WHERE identity = $1",
+        millis_until("lease_expires_at"),
+        millis_until("expires_at"),
+    );
+    let row = connect(address).await?.query_opt(&sql, &[&&identity[..]]).await;
+    Ok(row.map_err(failed("read a record"))?.map(|row| Record {
+        fingerprint: row.get(0),
+        token: row.get(1),
+        lease_left_ms: row.get(2),
+        ttl_left_ms: row.get(3),
+        status: row.get(4),
+        headers: row.get(5),
+        body: row.get::<_, Option<&[u8]>>(6).map(Octets::copy),
+    }))
+}
+
+/// An infinite time comes out as null, like one that is missing.
+fn millis_until(column: &str) -> String {
+    format!(
+        "CASE WHEN isfinite({column})
+         THEN (extract(epoch FROM {column} - clock_timestamp()) * 1000)::bigint END"
+    )
+}
+
+pub(super) async fn plant(
+    address: &Address,
+    table: &str,
+    record: &Completed<'_>,
+    ttl: Duration,
+) -> Result<(), LiveError> {
+    let sql = format!(
+        "INSERT INTO {table} (identity, fingerprint, expires_at, status, headers, body)
+         VALUES ($1, $2, clock_timestamp() + make_interval(secs => $3), $4, $5::text::jsonb, $6)
+         ON CONFLICT DO NOTHING"
+    );
+    let Completed { identity, fingerprint, status, headers, body } = record;
+    let (ttl, status) = (ttl.as_secs_f64(), status.cast_signed());
+    let client = connect(address).await?;
+    let written = client
+        .execute(&sql, &[&&identity[..], &&fingerprint[..], &ttl, &status, headers, body])
+        .await;
+    written.map(drop).map_err(failed("write a record"))
+}
+
+/// Records what is said on `channel`, until the run's tasks are dropped.
+pub(super) async fn overhear(
+    address: &Address,
+    channel: &str,
+    recorder: Recorder,
+) -> Result<(), LiveError> {
+    let hear = move |payload: &str| recorder.record(What::Overheard { payload: payload.into() });
+    let client = connect_hearing(address, hear).await?;
+    client.batch_execute(&format!("LISTEN {channel}")).await.map_err(failed("listen"))?;
+    tokio::task::spawn_local(async move {
+        let _open = client;
+        std::future::pending::<()>().await;
+    });
+    Ok(())
+}

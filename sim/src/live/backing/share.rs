@@ -1,0 +1,100 @@
+//! What one run has of the databases, and the harness's own reading and writing there.
+
+use std::io;
+use std::time::Duration;
+
+use sha2::{Digest, Sha256};
+
+use super::{Address, Completed, postgres, valkey};
+use crate::history::{Record, Recorder, Request, Response};
+use crate::live::{LiveError, databases};
+use crate::terms::{Database, Pair};
+
+/// One run's way into one database.
+pub(super) struct Place {
+    pub address: Address,
+    /// The server, if the run has it to itself.
+    pub own: Option<databases::Database>,
+}
+
+/// One run's share of the databases.
+pub(in crate::live) struct Share {
+    pub pair: Pair,
+    /// Its table, prefix and channel: lower-case letters, digits and `_`, so it needs no quoting.
+    pub name: String,
+    /// Ends every key of the run.
+    pub key_suffix: String,
+    pub(super) postgres: Option<Place>,
+    pub(super) valkey: Option<Place>,
+    /// The database that it was lent in the common Postgres.
+    pub(super) lent: Option<String>,
+}
+
+impl Share {
+    pub(super) fn place(&self, database: Database) -> Option<&Place> {
+        match database {
+            Database::Postgres => self.postgres.as_ref(),
+            Database::Valkey => self.valkey.as_ref(),
+        }
+    }
+
+    /// `None` if the pair has no use for `database`.
+    pub fn address(&self, database: Database) -> Option<&Address> {
+        self.place(database).map(|place| &place.address)
+    }
+
+    /// The server that this run may stop and start.
+    pub fn own(&self, database: Database) -> io::Result<&databases::Database> {
+        let own = self.place(database).and_then(|place| place.own.as_ref());
+        own.ok_or_else(|| io::Error::other(format!("{database} is not this run's to stop")))
+    }
+
+    fn store(&self) -> &Address {
+        self.address(self.pair.store).expect("a share has its pair's store")
+    }
+
+    pub async fn inspect(&self, identity: [u8; 32]) -> Result<Option<Record>, LiveError> {
+        match self.pair.store {
+            Database::Postgres => postgres::inspect(self.store(), &self.name, identity).await,
+            Database::Valkey => valkey::inspect(self.store(), &self.name, identity).await,
+        }
+    }
+
+    pub async fn plant(
+        &self,
+        identity: [u8; 32],
+        request: &Request,
+        response: &Response,
+        ttl: Duration,
+    ) -> Result<(), LiveError> {
+        let record = Completed {
+            identity,
+            fingerprint: fingerprint(request),
+            status: response.status,
+            headers: serde_json::to_string(&response.headers).expect("headers are plain data"),
+            body: &response.body,
+        };
+        match self.pair.store {
+            Database::Postgres => postgres::plant(self.store(), &self.name, &record, ttl).await,
+            Database::Valkey => valkey::plant(self.store(), &self.name, &record, ttl).await,
+        }
+    }
+
+    /// Records every payload on the run's channel from now on.
+    pub async fn overhear(&self, recorder: Recorder) -> Result<(), LiveError> {
+        let database = self.pair.notifier.database();
+        match database.zip(database.and_then(|database| self.address(database))) {
+            Some((Database::Postgres, at)) => postgres::overhear(at, &self.name, recorder).await,
+            Some((Database::Valkey, at)) => valkey::overhear(at, &self.name, recorder).await,
+            None => Ok(()),
+        }
+    }
+}
+
+/// Not the library's own, which is among the things being checked.
+fn fingerprint(request: &Request) -> [u8; 32] {
+    let field = |text: &str| [&(text.len() as u32).to_be_bytes(), text.as_bytes()].concat();
+    let no_headers = 0_u32.to_be_bytes().to_vec();
+    let fields = [field("POST"), field(&request.target), no_headers, field(&request.body)];
+    Sha256::digest(fields.concat()).into()
+}

@@ -1,0 +1,73 @@
+//! The endpoint behind `IK_HANDLER_URL`: the gate over HTTP, and stand-in runs for the requests
+//! that the harness sends outside any scenario.
+
+use std::rc::Rc;
+
+use bytes::Bytes;
+use http::{HeaderValue, Request, Response};
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpStream;
+use tokio::sync::watch;
+
+use super::contract::THROW;
+use crate::driver::Gate;
+use crate::history::RequestId;
+
+/// The id of a request that is in no history, and whose handler answers at once.
+pub(super) const PASSING: RequestId = 1_000_000_000;
+/// The same, for a handler that never answers.
+pub(super) const HELD: RequestId = PASSING + 1;
+
+/// The calls that were for no request of the scenario.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Strays {
+    pub passing: usize,
+    pub held: usize,
+    /// Those with no `x-request-id`, or one that was never sent.
+    pub nameless: usize,
+}
+
+pub(super) struct Endpoint {
+    gate: Gate,
+    pub strays: watch::Sender<Strays>,
+}
+
+impl Endpoint {
+    pub fn new(gate: Gate) -> Rc<Self> {
+        Rc::new(Self { gate, strays: watch::Sender::default() })
+    }
+
+    /// A server that hangs up drops its run, which the gate records.
+    pub async fn serve(self: Rc<Self>, stream: TcpStream) {
+        let service = hyper::service::service_fn(|request| self.answer(request));
+        let mut http = hyper::server::conn::http1::Builder::new();
+        let _ = http.auto_date_header(false).serve_connection(TokioIo::new(stream), service).await;
+    }
+
+    async fn answer(&self, request: Request<Incoming>) -> http::Result<Response<Full<Bytes>>> {
+        let id = request.headers().get("x-request-id");
+        match id.and_then(|id| id.to_str().ok()?.parse().ok()) {
+            Some(id) if self.gate.knows(id) => return self.run(id).await,
+            Some(PASSING) => self.strays.send_modify(|strays| strays.passing += 1),
+            Some(HELD) => {
+                self.strays.send_modify(|strays| strays.held += 1);
+                std::future::pending().await
+            }
+            _ => self.strays.send_modify(|strays| strays.nameless += 1),
+        }
+        Response::builder().status(201).header("content-type", "application/json").body("{}".into())
+    }
+
+    async fn run(&self, id: RequestId) -> http::Result<Response<Full<Bytes>>> {
+        let Some(given) = self.gate.run(id).await else {
+            return Response::builder().status(THROW).body(Full::default());
+        };
+        let mut response = Response::builder().status(given.status);
+        for (name, value) in given.headers {
+            response = response.header(name, HeaderValue::from_maybe_shared(value.0)?);
+        }
+        response.body(Full::new(given.body.0))
+    }
+}

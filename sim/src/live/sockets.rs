@@ -1,0 +1,66 @@
+//! Loopback sockets with no Nagle delay, which would add 40 ms to what is being timed.
+
+use std::io;
+use std::net::Ipv4Addr;
+
+use bytes::Bytes;
+use http::{Request, Response};
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper_util::rt::TokioIo;
+use tokio::net::{TcpListener, TcpSocket, TcpStream, ToSocketAddrs};
+use tokio::task::JoinSet;
+
+const BACKLOG: u32 = 1024;
+
+/// Listens on a free port.
+pub(super) fn listen() -> io::Result<TcpListener> {
+    let socket = TcpSocket::new_v4()?;
+    socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
+    socket.listen(BACKLOG)
+}
+
+pub(super) async fn accept(listener: &TcpListener) -> io::Result<TcpStream> {
+    let (stream, _) = listener.accept().await?;
+    // This fails only on a connection that is gone already, as its first read will show.
+    let _ = stream.set_nodelay(true);
+    Ok(stream)
+}
+
+pub(super) async fn dial(address: impl ToSocketAddrs) -> io::Result<TcpStream> {
+    let stream = TcpStream::connect(address).await?;
+    stream.set_nodelay(true)?;
+    Ok(stream)
+}
+
+/// Serves each connection in a local task, until accepting fails. A task's panic is passed on, so
+/// that a bug in the harness is never taken for a subject's broken connection.
+pub(super) async fn serve_each<F: Future + 'static>(
+    listener: TcpListener,
+    serve: impl Fn(TcpStream) -> F,
+) -> io::Error {
+    let mut connections = JoinSet::new();
+    loop {
+        tokio::select! {
+            accepted = accept(&listener) => match accepted {
+                Ok(stream) => _ = connections.spawn_local(serve(stream)),
+                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                Err(error) => return error,
+            },
+            Some(ended) = connections.join_next() => if let Err(error) = ended {
+                std::panic::resume_unwind(error.into_panic());
+            }
+        }
+    }
+}
+
+/// Sends one request, on a connection that ends with it.
+pub(super) async fn send(
+    stream: TcpStream,
+    request: Request<Full<Bytes>>,
+) -> hyper::Result<Response<Incoming>> {
+    let (mut sender, connection) =
+        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+    tokio::spawn(connection);
+    sender.send_request(request).await
+}

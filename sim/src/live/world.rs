@@ -1,0 +1,198 @@
+//! One run's servers, their proxies and their handler, as the driver's [`World`].
+
+use std::io;
+use std::net::Ipv4Addr;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::{LocalBoxFuture, select_all};
+use http::StatusCode;
+use http_body_util::{BodyExt, Limited};
+use idemkeys::BoxError;
+use nix::sys::signal::Signal;
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use super::backing::Share;
+use super::contract::{self, CLOSE_NOTIFIER, HANDLER_URL, REPLACE_NOTIFIER};
+use super::handler::{Endpoint, PASSING};
+use super::process::Server;
+use super::reaper::Reaper;
+use super::{LiveError, sockets};
+use crate::driver::{Control, Stage, World};
+use crate::history::{Record, Request, RequestId, Response};
+use crate::profile::Profile;
+use crate::scenario::Options;
+use crate::subject::Config;
+use crate::terms::{Database, ServerId};
+
+const WARM_UP_PATIENCE: Duration = Duration::from_secs(5);
+/// How much of the answer to a request outside a scenario is read.
+const MAX_ANSWER_BYTES: usize = 1 << 16;
+
+/// How servers are started.
+#[derive(Clone)]
+pub(super) struct Starter {
+    pub reaper: Arc<Reaper>,
+    pub patience: Duration,
+    pub secrets: Vec<String>,
+}
+
+pub(super) struct LiveWorld {
+    pub servers: Vec<Rc<Server>>,
+    pub handler: Rc<Endpoint>,
+    share: Rc<Share>,
+    starter: Starter,
+    ttl: Duration,
+}
+
+/// Accepts connections for as long as it is polled, and ends only on a failure.
+type Listening = LocalBoxFuture<'static, io::Error>;
+
+impl LiveWorld {
+    /// Opens the ports for one server of each of `profiles`. None is started yet.
+    pub fn new<'a>(
+        profiles: impl Iterator<Item = &'a Profile>,
+        options: Options,
+        stage: &Stage,
+        share: Rc<Share>,
+        starter: Starter,
+    ) -> io::Result<(Rc<Self>, Listening)> {
+        let handler = Endpoint::new(stage.gate.clone());
+        let listener = sockets::listen()?;
+        let handler_url = format!("http://{}/run", listener.local_addr()?);
+        let endpoint = handler.clone();
+        let serve = move |stream| endpoint.clone().serve(stream);
+        let mut listening = vec![sockets::serve_each(listener, serve).boxed_local()];
+
+        let mut servers = Vec::new();
+        for (id, profile) in (1..=ServerId::MAX).zip(profiles) {
+            let mut url = |database| proxy(id, database, stage, &share, &mut listening);
+            let mut variables = contract::variables(&Config {
+                pair: share.pair,
+                postgres_url: url(Database::Postgres)?,
+                valkey_url: url(Database::Valkey)?,
+                table: share.name.clone(),
+                prefix: share.name.clone(),
+                channel: share.name.clone(),
+                options,
+            });
+            variables.push((HANDLER_URL, handler_url.clone()));
+            let (recorder, secrets) = (stage.recorder.clone(), starter.secrets.clone());
+            servers.push(Server::new(id, profile.clone(), variables, recorder, secrets));
+        }
+        let world = Self { servers, handler, share, starter, ttl: options.ttl };
+        Ok((Rc::new(world), select_all(listening).map(|(error, ..)| error).boxed_local()))
+    }
+
+    pub async fn start(&self, server: &Rc<Server>) -> Result<(), LiveError> {
+        server.start(&self.starter.reaper, self.starter.patience).await
+    }
+
+    /// A first request loads code and opens connections, which would otherwise be timed as the
+    /// library's own slowness. Whether it succeeds is for the scenario to find out.
+    pub async fn warm_up(&self, server: &Server, key: Option<&str>) {
+        let _ = timeout(WARM_UP_PATIENCE, post(server, PASSING, key)).await;
+    }
+
+    pub async fn kill_all(&self) {
+        futures_util::future::join_all(self.servers.iter().map(|server| server.kill())).await;
+    }
+
+    fn server(&self, id: ServerId) -> &Rc<Server> {
+        &self.servers[usize::from(id) - 1]
+    }
+}
+
+/// Opens `server`'s way to `database`, and gives its URL; an empty one if the pair has no use for it.
+fn proxy(
+    server: ServerId,
+    database: Database,
+    stage: &Stage,
+    share: &Share,
+    listening: &mut Vec<Listening>,
+) -> io::Result<String> {
+    let Some(address) = share.address(database) else { return Ok(String::new()) };
+    let listener = sockets::listen()?;
+    let url = address.by_way_of(listener.local_addr()?);
+    let (faults, socket) = (stage.faults.clone(), address.socket());
+    let relay = move |stream| {
+        let (faults, socket) = (faults.clone(), socket.clone());
+        async move { faults.relay(server, database, stream, sockets::dial(socket)).await }
+    };
+    listening.push(sockets::serve_each(listener, relay).boxed_local());
+    Ok(url)
+}
+
+/// Sends a request that is in no history, and gives the answer's status and text.
+pub(super) async fn post(
+    server: &Server,
+    id: RequestId,
+    key: Option<&str>,
+) -> Result<(StatusCode, String), BoxError> {
+    let mut request = http::Request::post("/orders")
+        .header("host", "localhost")
+        .header("content-type", "application/json")
+        .header("x-request-id", id)
+        .header("x-scope", "harness");
+    if let Some(key) = key {
+        request = request.header("idempotency-key", key);
+    }
+    let stream = sockets::dial((Ipv4Addr::LOCALHOST, server.port()?)).await?;
+    let response = sockets::send(stream, request.body(r#"{"item":"a"}"#.into())?).await?;
+    let status = response.status();
+    let body = Limited::new(response.into_body(), MAX_ANSWER_BYTES).collect().await?;
+    Ok((status, String::from_utf8_lossy(&body.to_bytes()).into_owned()))
+}
+
+impl World for LiveWorld {
+    type Stream = TcpStream;
+
+    async fn dial(&self, server: ServerId) -> io::Result<TcpStream> {
+        sockets::dial((Ipv4Addr::LOCALHOST, self.server(server).port()?)).await
+    }
+
+    async fn control(&self, server: ServerId, action: Control) -> io::Result<()> {
+        let server = self.server(server);
+        match action {
+            Control::Kill => server.kill().await,
+            Control::Start => match self.start(server).await {
+                // With no key it leaves the store alone, which a fault may be aimed at.
+                Ok(()) => self.warm_up(server, None).await,
+                Err(error) => server.record_crash(error.to_string()),
+            },
+            Control::Pause => server.signal(Signal::SIGSTOP),
+            Control::Resume => server.signal(Signal::SIGCONT),
+            Control::CloseNotifier => server.order(CLOSE_NOTIFIER).await?,
+            Control::ReplaceNotifier => server.order(REPLACE_NOTIFIER).await?,
+        }
+        Ok(())
+    }
+
+    async fn stop_database(&self, database: Database) -> io::Result<()> {
+        self.share.own(database)?.stop_async().await.map_err(io::Error::other)
+    }
+
+    async fn start_database(&self, database: Database, wiped: bool) -> io::Result<()> {
+        let server = self.share.own(database)?;
+        if wiped {
+            server.lose_data_async().await.map_err(io::Error::other)?;
+        }
+        server.start_async().await.map_err(io::Error::other)
+    }
+
+    async fn inspect(&self, identity: [u8; 32]) -> io::Result<Option<Record>> {
+        self.share.inspect(identity).await.map_err(io::Error::other)
+    }
+
+    async fn plant(
+        &self,
+        identity: [u8; 32],
+        request: &Request,
+        response: &Response,
+    ) -> io::Result<()> {
+        self.share.plant(identity, request, response, self.ttl).await.map_err(io::Error::other)
+    }
+}

@@ -1,0 +1,16 @@
+//! `idemlab conform` as its users run it: the real program, on real databases.
+//!
+//! `IDEMLAB_POSTGRES_BIN` and `IDEMLAB_VALKEY_SERVER` choose the servers. `IDEMLAB_ALL_PAIRS=1`
+//! compares the two worlds on all six pairs, and not just on one.
+
+mod clean_up;
+mod desk;
+mod set_up;
+mod supplied;
+mod verdicts;
+
+fn main() -> std::process::ExitCode {
+    let areas = [verdicts::trials(), set_up::trials(), clean_up::trials(), supplied::trials()];
+    let trials = areas.into_iter().flatten().collect();
+    libtest_mimic::run(&libtest_mimic::Arguments::from_args(), trials).exit_code()
+}
