@@ -10,6 +10,8 @@ mod keys;
 mod relay;
 mod schedule;
 mod session;
+#[cfg(test)]
+mod tests;
 
 use std::cell::RefCell;
 use std::io;

@@ -2,6 +2,7 @@
 
 mod commands;
 mod input;
+mod manual;
 mod sweeps;
 
 use std::path::PathBuf;
