@@ -13,6 +13,8 @@ pub mod search;
 pub mod live;
 pub mod simulated;
 
+pub mod mutants;
+
 pub mod driver;
 pub mod report;
 pub mod subject;

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use super::Error;
 use super::sim::{Common, target_on};
+use crate::mutants::Mutant;
 use crate::scenario;
 use crate::search::{Exploration, Placeable};
 
@@ -26,8 +27,8 @@ pub struct Args {
     #[arg(long)]
     faults: Option<Placeable>,
     /// Explore this broken implementation instead of the reference
-    #[arg(long, value_name = "NAME")]
-    mutant: Option<String>,
+    #[arg(long, value_name = "NAME", value_parser = Mutant::named)]
+    mutant: Option<Mutant>,
     #[command(flatten)]
     common: Common,
 }

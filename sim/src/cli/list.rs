@@ -6,6 +6,7 @@ use clap::ValueEnum;
 use serde_json::{Map, Value, json};
 
 use super::{Error, print};
+use crate::mutants::Mutant;
 use crate::scenario;
 use crate::terms::{FaultKind, Rule};
 
@@ -41,7 +42,7 @@ impl Topic {
             }
             Self::Rules => Rule::ALL.iter().map(|it| entry(it.name(), it.about())).collect(),
             Self::Faults => FaultKind::ALL.iter().map(|it| entry(it.name(), it.about())).collect(),
-            Self::Mutants => Vec::new(), // MUTANT
+            Self::Mutants => Mutant::ALL.iter().map(|it| entry(it.name(), it.about())).collect(),
         }
     }
 

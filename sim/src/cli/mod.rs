@@ -6,6 +6,7 @@ mod explore;
 mod flags;
 mod interrupt;
 mod list;
+mod mutants;
 mod output;
 mod serve;
 mod sim;
@@ -53,6 +54,7 @@ enum Command {
     Sim(sim::Args),
     Conform(Box<conform::Args>),
     Explore(explore::Args),
+    Mutants(mutants::Args),
     Check(check::CheckArgs),
     Merge(check::MergeArgs),
     Serve(serve::Args),
@@ -72,6 +74,7 @@ pub fn main() -> ExitCode {
         Command::Conform(args) => conform::run(*args),
         Command::Serve(args) => serve::run(args),
         Command::Explore(args) => explore::run(args),
+        Command::Mutants(args) => mutants::run(args),
         Command::Check(args) => check::check(args),
         Command::Merge(args) => check::merge(args),
         Command::List(args) => list::run(args),

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::{Error, Output, Pace, Pairs};
 use crate::judge::Verdict;
 use crate::report::Report;
+use crate::mutants::Mutant;
 use crate::scenario;
 use crate::search::{Seeds, Sweep, Target};
 use crate::terms::{Pair, duration};
@@ -31,8 +32,8 @@ pub struct Args {
     #[command(flatten)]
     sweep: SweepFlags,
     /// Run this broken implementation instead of the reference
-    #[arg(long, value_name = "NAME")]
-    mutant: Option<String>,
+    #[arg(long, value_name = "NAME", value_parser = Mutant::named)]
+    mutant: Option<Mutant>,
     #[command(flatten)]
     common: Common,
 }
@@ -113,11 +114,8 @@ pub fn run(args: Args) -> Result<ExitCode, Error> {
 }
 
 /// The reference or a mutant, and those of the selected pairs that it supports.
-pub fn target_on(mutant: Option<String>, pairs: &Pairs) -> Result<(Target, Vec<Pair>), Error> {
-    let target = match mutant {
-        Some(name) => return Err(name.into()), // MUTANT Target { implementation: crate::mutants::implementation(&name)?, mutant: Some(name) },
-        None => Target::reference(),
-    };
+pub fn target_on(mutant: Option<Mutant>, pairs: &Pairs) -> Result<(Target, Vec<Pair>), Error> {
+    let target = mutant.map_or_else(Target::reference, Target::mutant);
     let profile = &target.implementation.profile;
     let supported: Vec<Pair> =
         pairs.selected().into_iter().filter(|&pair| profile.supports(pair)).collect();

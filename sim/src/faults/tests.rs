@@ -186,7 +186,8 @@ fn a_held_call_reaches_the_database_after_its_server_has_gone() {
         bench.layer.heal(fault);
         assert_eq!(bench.database.text().await, "DEL order-1\r\n");
         bench.database.send(":1\r\n").await;
-        assert_eq!(bench.server.text().await, "");
+        let ended = |event: &crate::history::Event| matches!(event.what, What::CallEnded { .. }).then_some(());
+        bench.layer.recorder.find(ended).await;
         assert_eq!(bench.fates(), [Fate::ReplyLost]);
     });
 }

@@ -17,6 +17,10 @@ enum Written {
 }
 
 impl Statuses {
+    pub(crate) fn of(names: &[&str]) -> Self {
+        Self(names.iter().map(|&name| name.to_owned()).collect())
+    }
+
     /// Whether `status` is listed, itself or by its class.
     pub fn contains(&self, status: u16) -> bool {
         let names = [status.to_string(), format!("{}xx", status / 100)];

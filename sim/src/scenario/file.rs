@@ -100,7 +100,7 @@ fn read_step(table: Table) -> Result<Step, String> {
 /// Blames the key that is most like a verb.
 fn no_verb<'a>(table: &Table, verbs: impl Iterator<Item = &'a str> + Clone) -> String {
     let likeness = |key: &&String| {
-        verbs.clone().map(|verb| strsim::jaro_winkler(key, verb)).fold(0.0, f64::max)
+        verbs.clone().map(|verb| strsim::normalized_damerau_levenshtein(key, verb)).fold(0.0, f64::max)
     };
     match table.keys().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
         Some(key) => unknown("step", key, verbs),

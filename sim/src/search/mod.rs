@@ -2,6 +2,7 @@
 
 mod explore;
 mod generator;
+mod hunt;
 mod pool;
 mod shrink;
 mod sweep;
@@ -9,6 +10,7 @@ mod twins;
 
 pub use explore::{Exploration, Placeable};
 pub use generator::{generate, generate_calm};
+pub use hunt::Hunt;
 pub use pool::Pool;
 pub use shrink::shrink;
 pub use sweep::{Seeds, Sweep, pair_of_seed};
@@ -16,6 +18,7 @@ pub use twins::{Comparison, Twins};
 
 use crate::history::WorldKind;
 use crate::judge::judge;
+use crate::mutants::Mutant;
 use crate::report::{Report, Run};
 use crate::scenario::Scenario;
 use crate::simulated::{self, Breakdown};
@@ -27,14 +30,19 @@ use crate::terms::Pair;
 pub struct Target {
     /// What every server runs.
     pub implementation: Implementation,
-    /// The mutant's name, unless it is the reference.
-    pub mutant: Option<String>,
+    /// Which mutant it is, unless it is the reference.
+    pub mutant: Option<Mutant>,
 }
 
 impl Target {
     /// The reference.
     pub fn reference() -> Self {
         Self { implementation: crate::subject::reference(), mutant: None }
+    }
+
+    /// A mutant.
+    pub fn mutant(mutant: Mutant) -> Self {
+        Self { implementation: mutant.implementation(), mutant: Some(mutant) }
     }
 
     /// Simulates `scenario`, and judges it. `selector` is the words that pick it on a command line.
@@ -83,7 +91,7 @@ impl Target {
 
     fn command(&self, verb: &str, selector: &[&str], pair: Pair) -> String {
         let pair = ["--store", pair.store.name(), "--notifier", pair.notifier.name()];
-        let mutant = self.mutant.iter().flat_map(|name| ["--mutant", name.as_str()]);
+        let mutant = self.mutant.iter().flat_map(|mutant| ["--mutant", mutant.name()]);
         crate::terms::shell_words(
             ["idemlab", verb].into_iter().chain(selector.iter().copied()).chain(pair).chain(mutant),
         )

@@ -92,7 +92,8 @@ impl Backends {
         Ok(builder.listen(publisher, Arc::new(subscriber.into())).await?)
     }
 
-    async fn dial(&self, url: &str, default_port: u16) -> Result<Box<dyn Stream>, BoxError> {
+    /// Opens a stream to the host of `url`.
+    pub async fn dial(&self, url: &str, default_port: u16) -> Result<Box<dyn Stream>, BoxError> {
         let url = url::Url::parse(url)?;
         let host = url.host_str().ok_or("the URL names no host")?.to_owned();
         Ok(self

@@ -64,7 +64,7 @@ pub(crate) use named;
 /// Says that `text` is not a known `what`, and offers the nearest of `names`.
 pub fn unknown<'a>(what: &str, text: &str, names: impl IntoIterator<Item = &'a str>) -> String {
     let shown: String = text.chars().take(80).collect();
-    let likeness = |name: &&str| strsim::jaro_winkler(&shown, name);
+    let likeness = |name: &&str| strsim::normalized_damerau_levenshtein(&shown, name);
     match names.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
         Some(nearest) => format!("unknown {what} `{shown}`; did you mean `{nearest}`?"),
         None => format!("unknown {what} `{shown}`"),

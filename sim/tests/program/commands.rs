@@ -26,7 +26,7 @@ fn a_wrong_expectation_fails_with_a_command_that_fails_again() {
 #[test]
 fn a_fault_that_never_bit_is_inconclusive() {
     let folder = Folder::new();
-    folder.write("idle.toml", STORY.replace("steps = [", "steps = [\n{ fault = \"drop-notifications\", on = 2 },"));
+    folder.write("idle.toml", STORY.replace("steps = [", "steps = [\n{ fault = \"drop-notifications\", on = 1 },"));
     assert_eq!(folder.json(&format!("sim idle.toml {ONE_PAIR}"), 3)["verdict"], "inconclusive");
 }
 

@@ -1,0 +1,105 @@
+//! `idemlab mutants`.
+
+use std::fs;
+use std::process::ExitCode;
+
+use serde_json::{Value, json};
+
+use super::{Error, Output, Pace, print};
+use crate::mutants::Mutant;
+use crate::search::Hunt;
+
+const EXAMPLES: &str = "\
+Examples:
+  idemlab mutants
+  idemlab mutants no-polling
+  idemlab conform --mutant no-polling reports/latest/mutants/no-polling.toml";
+
+/// Show that generated scenarios catch each broken implementation
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Only these; `idemlab list mutants` has the names
+    #[arg(value_name = "NAME", value_parser = Mutant::named)]
+    mutants: Vec<Mutant>,
+    #[command(flatten)]
+    pace: Pace,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub fn run(Args { mutants, pace, output }: Args) -> Result<ExitCode, Error> {
+    let mutants = if mutants.is_empty() { Mutant::ALL.to_vec() } else { mutants };
+    let folder = output.folder().join("mutants");
+    fs::create_dir_all(&folder).map_err(|error| format!("{}: {error}", folder.display()))?;
+
+    let progress = output.progress(mutants.len() as u64);
+    let hunts = Hunt::all(&mutants, &pace.pool(&|| progress.inc(1)))?;
+    progress.finish_and_clear();
+
+    for hunt in &hunts {
+        if let Some((_, shrunk)) = &hunt.catch {
+            fs::write(folder.join(format!("{}.toml", hunt.mutant)), shrunk.to_toml())?;
+        }
+    }
+    fs::write(folder.join("README.md"), markdown(&hunts))?;
+    print(match output.json {
+        true => format!("{}\n", as_json(&hunts)),
+        false => format!("{}\n{}\nThe shrunk scenarios are in {}.\n", table(&hunts), summary(&hunts), folder.display()),
+    })?;
+    Ok(ExitCode::from(u8::from(!hunts.iter().all(Hunt::is_right))))
+}
+
+fn steps(hunt: &Hunt) -> Option<usize> {
+    hunt.catch.as_ref().map(|(_, shrunk)| shrunk.steps.len())
+}
+
+/// Lawful variants are listed apart, so that every entry of `mutants` is one that must be caught.
+fn as_json(hunts: &[Hunt]) -> Value {
+    let entry = |hunt: &Hunt| {
+        let rule = hunt.catch.as_ref().map(|(rule, _)| rule);
+        json!({ "name": hunt.mutant, "caught": rule.is_some(), "rule": rule, "seeds": hunt.seeds, "steps": steps(hunt) })
+    };
+    let those = |is_bug| hunts.iter().filter(|hunt| hunt.mutant.rule().is_some() == is_bug).map(entry).collect::<Value>();
+    json!({ "format": 1, "mutants": those(true), "lawful": those(false) })
+}
+
+/// The rule or the outcome, the seeds, and the steps.
+fn cells(hunt: &Hunt) -> [String; 3] {
+    let outcome = match (&hunt.catch, hunt.is_right()) {
+        (Some((rule, _)), true) => rule.to_string(),
+        (Some((rule, _)), false) => format!("ACCUSED: {rule}"),
+        (None, true) => "(passes)".to_owned(),
+        (None, false) => "MISSED".to_owned(),
+    };
+    [outcome, hunt.seeds.to_string(), steps(hunt).map(|steps| steps.to_string()).unwrap_or_default()]
+}
+
+fn table(hunts: &[Hunt]) -> String {
+    let row = |name: &str, [rule, seeds, steps]: [String; 3]| format!("{name:30}{rule:22}{seeds:>6}{steps:>7}").trim_end().to_owned() + "\n";
+    let head = row("mutant", ["caught by", "seeds", "steps"].map(String::from));
+    hunts.iter().fold(head, |table, hunt| table + &row(hunt.mutant.name(), cells(hunt)))
+}
+
+fn summary(hunts: &[Hunt]) -> String {
+    let (bugs, lawful): (Vec<&Hunt>, Vec<&Hunt>) = hunts.iter().partition(|hunt| hunt.mutant.rule().is_some());
+    let mut sizes: Vec<usize> = bugs.iter().filter_map(|hunt| steps(hunt)).collect();
+    sizes.sort_unstable();
+    let median = sizes.get(sizes.len() / 2).map(|steps| format!(" The median shrunk case has {steps} steps."));
+    let passed = lawful.iter().filter(|hunt| hunt.is_right()).count();
+    format!("{} of {} bugs caught; {passed} of {} lawful variants pass.{}", sizes.len(), bugs.len(), lawful.len(), median.unwrap_or_default())
+}
+
+fn markdown(hunts: &[Hunt]) -> String {
+    let row = |hunt: &Hunt| {
+        let (name, [rule, seeds, steps]) = (hunt.mutant, cells(hunt));
+        let steps = if steps.is_empty() { steps } else { format!("[{steps}]({name}.toml)") };
+        format!("| `{name}` | {} | {rule} | {seeds} | {steps} |\n", name.about())
+    };
+    format!(
+        "# Mutants\n\nWritten by `idemlab mutants`. {}\n\n\
+         | Mutant | What it does | Caught by | Seeds | Shrunk steps |\n|---|---|---|--:|--:|\n{}",
+        summary(hunts),
+        hunts.iter().map(row).collect::<String>()
+    )
+}

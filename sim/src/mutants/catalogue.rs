@@ -1,0 +1,192 @@
+//! Every bug that the plain engine can be given, and the lawful variants.
+
+use std::time::Duration;
+
+use crate::profile::{InFlight, OnThrow, Profile, Statuses};
+use crate::terms::{Database, Notifier, Rule, named};
+
+named! {
+    /// The plain engine with one realistic bug, or with one lawful difference.
+    pub enum Mutant {
+        /// Reads the record, and claims in a second command.
+        CheckThenClaim = "check-then-claim",
+        /// Reads the record after losing a claim, and runs if it has gone.
+        RunsWhenRecordVanishes = "runs-when-record-vanishes",
+        /// Sets the key's expiry in a second command.
+        ExpirySetSeparately = "expiry-set-separately",
+        /// Completes without checking the token.
+        UnfencedComplete = "unfenced-complete",
+        /// Releases without checking the token.
+        UnfencedRelease = "unfenced-release",
+        /// Never takes a running record over.
+        NoLease = "no-lease",
+        /// Starts the holder's lease again at each duplicate's try.
+        TriesExtendLease = "tries-extend-lease",
+        /// Takes a key over, and leaves its ended lease as it is.
+        TakeoverKeepsOldLease = "takeover-keeps-old-lease",
+        /// Lets a different request take over an ended lease.
+        TakeoverIgnoresFingerprint = "takeover-ignores-fingerprint",
+        /// Refuses to complete once the lease has ended, though nobody took over.
+        LateCompleteRefused = "late-complete-refused",
+        /// Stores the status, and the headers and body in a second command.
+        ResponseInTwoWrites = "response-in-two-writes",
+        /// Loses the key's expiry when it stores the response.
+        CompleteDropsExpiry = "complete-drops-expiry",
+        /// Starts the key's lifetime again at each replay.
+        ReplayExtendsTtl = "replay-extends-ttl",
+        /// Lets the whole record expire with its lease.
+        RecordEndsWithLease = "record-ends-with-lease",
+        /// Deletes the record when it refuses a mismatch.
+        RefusalDeletesRecord = "refusal-deletes-record",
+
+        /// Never subscribes again after its listener fails.
+        NeverResubscribes = "never-resubscribes",
+        /// Subscribes again after the first failure only.
+        ResubscribesOnce = "resubscribes-once",
+        /// Has no heartbeat, so a half-open listener goes unnoticed.
+        NoHeartbeat = "no-heartbeat",
+        /// Reconnects a refused listener with no pause.
+        NoBackOff = "no-back-off",
+        /// Throws away what arrives while it awaits a heartbeat's reply.
+        HeartbeatSwallows = "heartbeat-swallows",
+        /// Lets a listener's error end the process.
+        ListenerErrorIsFatal = "listener-error-is-fatal",
+        /// Panics on a payload that is no identity.
+        GarbageIsFatal = "garbage-is-fatal",
+
+        /// Waits for the announcement before it answers.
+        AwaitsAnnouncement = "awaits-announcement",
+        /// Fails the request when the announcement fails.
+        FailsWithAnnouncement = "fails-with-announcement",
+        /// Announces completions, and not releases.
+        ReleaseNotAnnounced = "release-not-announced",
+        /// Registers for a wake only after each claim has come back.
+        RegistersAfterClaim = "registers-after-claim",
+        /// Wakes only the first of a key's waiters.
+        WakesOneWaiter = "wakes-one-waiter",
+        /// Trusts the notifier, and never polls.
+        NoPolling = "no-polling",
+        /// Takes a wake for the end of the run, and refuses if the key is still held.
+        WakeIsFinal = "wake-is-final",
+        /// Starts the wait again at each wake.
+        WakeRestartsWait = "wake-restarts-wait",
+
+        /// Retries a claim under a new token, and then waits for its own first try.
+        RetriesWithNewToken = "retries-with-new-token",
+        /// Uses one token for all of a server's requests.
+        TokenPerServer = "token-per-server",
+        /// Runs the handler when the store fails.
+        FailsOpen = "fails-open",
+        /// Waits for the store for ever.
+        NoStoreDeadline = "no-store-deadline",
+        /// Drops the handler and the save when the client hangs up.
+        DisconnectCancelsSave = "disconnect-cancels-save",
+        /// Answers first, and stores in the background.
+        AnswersBeforeStoring = "answers-before-storing",
+        /// Checks the fingerprint on the first try only.
+        FingerprintCheckedOnce = "fingerprint-checked-once",
+        /// Has no fingerprint.
+        NoFingerprint = "no-fingerprint",
+        /// Leaves the path out of the fingerprint.
+        PathIgnored = "path-ignored",
+        /// Leaves the caller out of the identity.
+        NoScope = "no-scope",
+        /// Takes any header value as the key, quotes, commas and all.
+        KeyTakenRaw = "key-taken-raw",
+        /// Stores the body as UTF-8 text.
+        BodyThroughText = "body-through-text",
+        /// Stores the headers as a map, so that only the last of a name is kept.
+        HeadersThroughMap = "headers-through-map",
+        /// Does not mark replays.
+        UnmarkedReplay = "unmarked-replay",
+        /// Stores a 429, though its profile says that one frees the key.
+        Stores429 = "stores-429",
+        /// Frees the key when the handler throws, though its profile says that it is held.
+        ThrowFreesKey = "throw-frees-key",
+        /// Doubles the gap between tries with no cap.
+        UncappedBackOff = "uncapped-back-off",
+        /// Tries again at once, all through the wait.
+        BusyPolling = "busy-polling",
+        /// Gives up as soon as its next poll would fall past the deadline.
+        GivesUpEarly = "gives-up-early",
+        /// Never takes a key out of its table of waiters.
+        WaiterTableGrows = "waiter-table-grows",
+
+        /// Lawful: the plain engine, whose waiters share no tries.
+        Plain = "plain",
+        /// Lawful: polls every 100 ms.
+        SteadyPolls = "steady-polls",
+        /// Lawful: polls every 2 s.
+        SlowPolls = "slow-polls",
+        /// Lawful: refuses a duplicate of a running request at once, with other statuses.
+        Rejects = "rejects",
+        /// Lawful: frees the key on a throw and on any 5xx.
+        FreesOnFailure = "frees-on-failure",
+    }
+}
+
+impl Mutant {
+    /// The rule that describes the bug best, or `None` if it is lawful. Hunting never reads this.
+    pub fn rule(self) -> Option<Rule> {
+        use Mutant::*;
+        Some(match self {
+            CheckThenClaim | RunsWhenRecordVanishes | TakeoverKeepsOldLease | RecordEndsWithLease | RefusalDeletesRecord
+            | DisconnectCancelsSave | TokenPerServer | ThrowFreesKey => Rule::RunOnce,
+            AnswersBeforeStoring => Rule::StoredBeforeAnswer,
+            ResponseInTwoWrites | BodyThroughText | HeadersThroughMap | UnmarkedReplay => Rule::TrueReplay,
+            UnfencedComplete | UnfencedRelease => Rule::Fencing,
+            TakeoverIgnoresFingerprint | FingerprintCheckedOnce | NoFingerprint | PathIgnored => Rule::Mismatch,
+            NoScope => Rule::Isolation,
+            FailsOpen => Rule::FailClosed,
+            WakeIsFinal | RetriesWithNewToken | GivesUpEarly => Rule::HonestConflict,
+            ExpirySetSeparately | CompleteDropsExpiry | ReplayExtendsTtl | Stores429 => Rule::Expiry,
+            KeyTakenRaw => Rule::KeySyntax,
+            LateCompleteRefused => Rule::Linearizable,
+            NoPolling | UncappedBackOff => Rule::PollBound,
+            HeartbeatSwallows | ReleaseNotAnnounced | RegistersAfterClaim | WakesOneWaiter => Rule::PromptWake,
+            AwaitsAnnouncement | FailsWithAnnouncement => Rule::Unhindered,
+            WakeRestartsWait | NoStoreDeadline => Rule::Deadline,
+            NoLease | TriesExtendLease => Rule::Takeover,
+            NeverResubscribes | ResubscribesOnce | NoHeartbeat => Rule::Recovery,
+            NoBackOff | BusyPolling => Rule::BoundedLoad,
+            ListenerErrorIsFatal | GarbageIsFatal | WaiterTableGrows => Rule::Survives,
+            Plain | SteadyPolls | SlowPolls | Rejects | FreesOnFailure => return None,
+        })
+    }
+
+    /// Whether it needs records of its own making. Those are on Valkey, since the simulated Postgres
+    /// knows only the library's statements. `plain` uses them too, to show that they are sound.
+    pub(super) fn has_own_records(self) -> bool {
+        self <= Self::RefusalDeletesRecord || self == Self::Plain
+    }
+
+    /// Whether it needs a listener of its own making, which is on Valkey.
+    pub(super) fn has_own_listener(self) -> bool {
+        (Self::NeverResubscribes..=Self::GarbageIsFatal).contains(&self) || self == Self::Plain
+    }
+
+    /// The pairs that it runs on, and the lawful choices that it claims.
+    pub(super) fn profile(self) -> Profile {
+        let mut profile = Profile::new(self.name(), Vec::new());
+        if self <= Self::RefusalDeletesRecord {
+            profile.stores = vec![Database::Valkey];
+        } else if self <= Self::GarbageIsFatal {
+            profile.notifiers = vec![Notifier::Valkey];
+        } else if self <= Self::WakeRestartsWait {
+            profile.notifiers = vec![Notifier::Postgres, Notifier::Valkey];
+        }
+        let behaviour = &mut profile.behaviour;
+        match self {
+            Self::SteadyPolls => behaviour.max_poll = Duration::from_millis(100),
+            Self::SlowPolls => behaviour.max_poll = Duration::from_secs(2),
+            Self::Rejects => {
+                (behaviour.in_flight, behaviour.conflict_status, behaviour.mismatch_status) = (InFlight::Reject, 425, 409);
+            }
+            Self::FreesOnFailure => {
+                (behaviour.on_throw, behaviour.releases) = (OnThrow::Release, Some(Statuses::of(&["429", "5xx"])));
+            }
+            _ => {}
+        }
+        profile
+    }
+}

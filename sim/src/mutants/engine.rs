@@ -1,0 +1,226 @@
+//! The plain engine: read the key, claim, wait or run, end, announce. Each `self.is(…)` is a bug.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::request::Parts;
+use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use idemkeys::{BoxError, BoxFuture, Claim, Fingerprint, Identity, Key, Lifetimes, Store, StoreError, StoredResponse, Token};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::Mutant::{self, *};
+use super::records::Records;
+use super::wakes::Wakes;
+use crate::profile::{Behaviour, InFlight, OnThrow};
+use crate::subject::{Backends, Body, Config, OPERATION, Subject, Surroundings, whole};
+use crate::terms::Database;
+
+const FIRST_GAP: Duration = Duration::from_millis(50);
+
+/// A response, or the status of a refusal.
+type Answer = Result<Response<Bytes>, u16>;
+
+pub struct Engine {
+    mutant: Mutant,
+    behaviour: Behaviour,
+    backends: Arc<Backends>,
+    store: Arc<dyn Store>,
+    wakes: Wakes,
+    own_token: Token,
+}
+
+/// How a request's wait ended, short of a refusal.
+enum Turn {
+    Run(Token),
+    Replay(StoredResponse),
+}
+
+impl Subject for Engine {
+    fn answer(self: Arc<Self>, request: Request<Incoming>) -> BoxFuture<'static, Response<Body>> {
+        Box::pin(async move {
+            let answer = match self.is(DisconnectCancelsSave) {
+                true => self.serve(request).await,
+                false => tokio::spawn(self.serve(request)).await.unwrap_or(Err(500)),
+            };
+            answer.unwrap_or_else(bare).map(whole)
+        })
+    }
+
+    fn holdings(&self) -> Vec<(&'static str, u64)> {
+        vec![("watched keys", self.wakes.table.keys())]
+    }
+}
+
+fn bare(status: u16) -> Response<Bytes> {
+    let mut response = Response::new(Bytes::new());
+    *response.status_mut() = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    response
+}
+
+fn new_token(backends: &Backends) -> Token {
+    let mut bytes = [0; 16];
+    backends.surroundings.random.fill(&mut bytes);
+    Token::from_bytes(bytes)
+}
+
+impl Engine {
+    pub async fn start(mutant: Mutant, config: Config, surroundings: Surroundings) -> Result<Arc<dyn Subject>, BoxError> {
+        let backends = Arc::new(Backends { config, surroundings });
+        let store = match mutant.has_own_records() && backends.config.pair.store == Database::Valkey {
+            true => Arc::new(Records::new(mutant, backends.clone())),
+            false => backends.store()?,
+        };
+        let wakes = Wakes::start(mutant, backends.clone()).await?;
+        let (behaviour, own_token) = (mutant.profile().behaviour, new_token(&backends));
+        Ok(Arc::new(Self { mutant, behaviour, backends, store, wakes, own_token }))
+    }
+
+    fn is(&self, mutant: Mutant) -> bool {
+        self.mutant == mutant
+    }
+
+    async fn serve(self: Arc<Self>, request: Request<Incoming>) -> Answer {
+        let (head, body) = request.into_parts();
+        let body = body.collect().await.map_err(|_| 400_u16)?.to_bytes();
+        let Some(identity) = self.identity(&head)? else { return self.handle(&head).await };
+        let token = match self.await_turn(identity, self.fingerprint(&head, &body)).await? {
+            Turn::Run(token) => token,
+            Turn::Replay(stored) => {
+                let mut replay = stored.to_replay();
+                if self.is(UnmarkedReplay) {
+                    replay.headers_mut().remove("idempotent-replayed");
+                }
+                return Ok(replay);
+            }
+        };
+        let answer = self.handle(&head).await;
+        let kept = match &answer {
+            Ok(response) if !self.behaviour.frees(response.status().as_u16()) || self.is(Stores429) => Some(self.to_store(response)?),
+            Err(_) if self.behaviour.on_throw == OnThrow::Hold && !self.is(ThrowFreesKey) => return answer,
+            _ => None,
+        };
+        if self.is(AnswersBeforeStoring) {
+            tokio::spawn(self.end(identity, token, kept));
+        } else {
+            self.end(identity, token, kept).await?;
+        }
+        answer
+    }
+
+    async fn handle(&self, head: &Parts) -> Answer {
+        match head.headers.get("x-request-id") {
+            Some(id) => self.backends.surroundings.handler.run(id.clone()).await.map_err(|_| 500),
+            None => Ok(bare(201).map(|_| Bytes::from("{}"))),
+        }
+    }
+
+    fn identity(&self, head: &Parts) -> Result<Option<Identity>, u16> {
+        let text = |name| head.headers.get(name).and_then(|value: &HeaderValue| value.to_str().ok());
+        let key = match self.is(KeyTakenRaw) {
+            true => text("idempotency-key").map(Key::new).transpose(),
+            false => Key::from_headers(&head.headers),
+        };
+        let scope = text("x-scope").filter(|_| !self.is(NoScope)).unwrap_or("everybody");
+        key.map_err(|_| 400_u16)?.map(|key| Identity::new(scope, Some(OPERATION), &key).map_err(|_| 400)).transpose()
+    }
+
+    fn fingerprint(&self, head: &Parts, body: &[u8]) -> Fingerprint {
+        let target = if self.is(PathIgnored) || self.is(NoFingerprint) { "/".to_owned() } else { head.uri.to_string() };
+        Fingerprint::new("POST", &target, &head.headers, &[], if self.is(NoFingerprint) { &[] } else { body })
+    }
+
+    fn to_store(&self, response: &Response<Bytes>) -> Result<StoredResponse, u16> {
+        let (mut headers, mut body) = (response.headers().clone(), response.body().clone());
+        if self.is(HeadersThroughMap) {
+            headers = response.headers().iter().fold(HeaderMap::new(), |mut map, (name, value)| {
+                map.insert(name, value.clone());
+                map
+            });
+        }
+        if self.is(BodyThroughText) {
+            body = String::from_utf8_lossy(&body).into_owned().into();
+        }
+        StoredResponse::new(response.status(), &headers, body).map_err(|_| 500)
+    }
+
+    async fn await_turn(&self, identity: Identity, fingerprint: Fingerprint) -> Result<Turn, u16> {
+        let wait = if self.behaviour.in_flight == InFlight::Wait { self.backends.config.options.wait } else { Duration::ZERO };
+        let (mut next_poll, mut deadline) = (Instant::now(), Instant::now() + wait);
+        let mut gap = if self.mutant > Plain { self.behaviour.max_poll } else { FIRST_GAP };
+        let mut registration = self.wakes.table.register(identity);
+        let (mut is_first, mut was_woken) = (true, false);
+        loop {
+            let is_last = Instant::now() >= deadline || (was_woken && self.is(WakeIsFinal));
+            let checks_fingerprint = std::mem::take(&mut is_first) || !self.is(FingerprintCheckedOnce);
+            match self.claim(identity, fingerprint).await {
+                (token, Ok(Claim::Claimed)) => return Ok(Turn::Run(token)),
+                (token, Err(_)) if self.is(FailsOpen) => return Ok(Turn::Run(token)),
+                (_, Err(_)) => return Err(503),
+                (_, Ok(Claim::Running(held) | Claim::Completed(held, _))) if checks_fingerprint && held != fingerprint => {
+                    return Err(self.behaviour.mismatch_status);
+                }
+                (_, Ok(Claim::Completed(_, stored))) => return Ok(Turn::Replay(stored)),
+                (_, Ok(Claim::Running(_))) => {}
+            }
+            if self.is(RegistersAfterClaim) {
+                registration = self.wakes.table.register(identity);
+            }
+            if next_poll <= Instant::now() && !self.is(BusyPolling) {
+                next_poll = if self.is(NoPolling) { deadline } else { Instant::now() + gap };
+                gap = if self.is(UncappedBackOff) { gap * 2 } else { self.behaviour.max_poll.min(gap * 2) };
+            }
+            if is_last || (self.is(GivesUpEarly) && next_poll > deadline) {
+                return Err(self.behaviour.conflict_status);
+            }
+            was_woken = timeout_at(next_poll.min(deadline), registration.woken.notified()).await.is_ok();
+            if was_woken && self.is(WakeRestartsWait) {
+                deadline = Instant::now() + wait;
+            }
+        }
+    }
+
+    async fn claim(&self, identity: Identity, fingerprint: Fingerprint) -> (Token, Result<Claim, StoreError>) {
+        let options = self.backends.config.options;
+        let lifetimes = Lifetimes { lease: options.lease, ttl: options.ttl };
+        let mut token = if self.is(TokenPerServer) { self.own_token } else { new_token(&self.backends) };
+        let try_once = || {
+            if self.is(RetriesWithNewToken) {
+                token = new_token(&self.backends);
+            }
+            self.store.claim(identity, fingerprint, token, lifetimes)
+        };
+        let claim = self.call(try_once).await;
+        (token, claim)
+    }
+
+    /// Completes with `kept`, or releases, and then announces.
+    async fn end(self: Arc<Self>, identity: Identity, token: Token, kept: Option<StoredResponse>) -> Result<(), u16> {
+        // The caller gets its response whether or not this works, and a needless wake does no harm.
+        let _ = match &kept {
+            Some(response) => self.call(|| self.store.complete(identity, token, response.clone())).await,
+            None => self.call(|| self.store.release(identity, token)).await,
+        };
+        match self.mutant {
+            ReleaseNotAnnounced if kept.is_none() => {}
+            AwaitsAnnouncement => _ = self.wakes.announce(identity).await,
+            FailsWithAnnouncement => self.wakes.announce(identity).await.map_err(|_| 500_u16)?,
+            _ => _ = tokio::spawn(async move { self.wakes.announce(identity).await }),
+        }
+        Ok(())
+    }
+
+    /// One store call, tried twice within the deadline.
+    async fn call<'a, T>(&self, mut try_once: impl FnMut() -> BoxFuture<'a, Result<T, StoreError>>) -> Result<T, StoreError> {
+        let deadline = self.behaviour.store_deadline.filter(|_| !self.is(NoStoreDeadline)).unwrap_or(Duration::MAX);
+        let tries = async {
+            match try_once().await {
+                Err(_) => try_once().await,
+                answer => answer,
+            }
+        };
+        timeout(deadline, tries).await.unwrap_or_else(|elapsed| Err(StoreError::unknown(elapsed)))
+    }
+}
