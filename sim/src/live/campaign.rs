@@ -3,9 +3,9 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use super::confirm::Record;
+use super::confirm::{Record, judge_warily};
 use super::{Lab, LiveError, Played};
-use crate::judge::{Verdict, judge};
+use crate::judge::Verdict;
 use crate::profile::Profile;
 use crate::report::{Report, Run};
 use crate::scenario::{Plain, Scenario, Step};
@@ -122,7 +122,7 @@ impl Campaign<'_> {
             }
             Err(_) => return lock(board).put_back(case, record),
         };
-        let Some(judgement) = record.weigh(judge(&history)) else {
+        let Some(judgement) = record.weigh(judge_warily(&history)) else {
             return lock(board).put_back(case, record);
         };
         let verdict = judgement.verdict;

@@ -4,10 +4,28 @@
 
 use std::collections::BTreeSet;
 
-use crate::judge::{Judgement, Verdict, Violation};
+use crate::history::{History, What};
+use crate::judge::{Judgement, Verdict, Violation, judge};
 use crate::terms::Rule;
 
 const MAX_TRIES: usize = 3;
+
+/// Judges a live run. The harness's own stalls clear a late server of blame, but prove nothing for
+/// it: on a busy enough machine they would let one that only polls pass.
+pub(super) fn judge_warily(history: &History) -> Judgement {
+    let mut judgement = judge(history);
+    let mut unexcused = history.clone();
+    unexcused.events.retain(|event| !matches!(event.what, What::Stalled { .. }));
+    if matches!(judgement.verdict, Verdict::Pass | Verdict::Known)
+        && unexcused.events.len() < history.events.len()
+        && let Some(late) = judge(&unexcused).violations.iter().find(|late| late.known.is_none())
+    {
+        let Violation { rule, message, .. } = late;
+        judgement.verdict = Verdict::Inconclusive;
+        judgement.reason = Some(format!("the machine was too busy to judge {rule}: {message}"));
+    }
+    judgement
+}
 
 /// What a case's earlier tries showed.
 #[derive(Debug, Default)]

@@ -10,7 +10,7 @@ use crate::history::{Recorder, What};
 
 const BEAT: Duration = Duration::from_millis(10);
 /// Less than this is part of an ordinary hop.
-const TOO_LATE: Duration = Duration::from_millis(10);
+const TOO_LATE: Duration = Duration::from_millis(20);
 
 pub(super) async fn record_stalls(recorder: &Recorder) -> Infallible {
     loop {
