@@ -5,6 +5,7 @@ mod conform;
 mod explore;
 mod flags;
 mod interrupt;
+mod init;
 mod list;
 mod mutants;
 mod output;
@@ -58,6 +59,7 @@ enum Command {
     Check(check::CheckArgs),
     Merge(check::MergeArgs),
     Serve(serve::Args),
+    Init(init::Args),
     List(list::Args),
     Schema(list::SchemaArgs),
     /// Print a completion script for a shell
@@ -77,6 +79,7 @@ pub fn main() -> ExitCode {
         Command::Mutants(args) => mutants::run(args),
         Command::Check(args) => check::check(args),
         Command::Merge(args) => check::merge(args),
+        Command::Init(args) => init::run(args),
         Command::List(args) => list::run(args),
         Command::Schema(args) => list::schema(args),
         Command::Completions { shell } => {

@@ -73,3 +73,15 @@ fn the_committed_schemas_are_current() {
 fn completions_know_the_flags() {
     assert!(Folder::new().idemlab("completions bash").out.contains("--fail-fast"));
 }
+
+#[test]
+fn init_writes_a_starter_and_never_overwrites() {
+    let folder = Folder::new();
+    assert!(folder.idemlab("init python 'my subject'").out.contains("cd 'my subject'"));
+    assert!(folder.read("my subject/server.py").contains("YOUR LIBRARY"));
+
+    folder.write("package.json", "mine");
+    assert!(folder.refusal("init").contains("package.json is already there"));
+    assert_eq!(folder.read("package.json"), "mine");
+    assert!(!folder.path("idemlab.toml").exists());
+}

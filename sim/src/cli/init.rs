@@ -1,0 +1,74 @@
+//! `idemlab init`. The starters are the example subjects, which `sim/starters` links to.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use super::{Error, print, shell_words};
+
+macro_rules! files {
+    ($folder:literal: $($name:literal),+) => {
+        &[$(($name, include_str!(concat!("../../starters/", $folder, "/", $name)))),+]
+    };
+}
+
+/// Write a profile and a working server, to put your own library in
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  idemlab init\n  idemlab init python my-subject")]
+pub struct Args {
+    #[arg(value_enum, default_value_t = Language::Node)]
+    language: Language,
+    /// Where to write; no file that is there is overwritten
+    #[arg(value_name = "DIR", default_value = ".")]
+    folder: PathBuf,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Language {
+    Node,
+    Python,
+}
+
+struct Starter {
+    /// Names and contents.
+    files: &'static [(&'static str, &'static str)],
+    install: &'static str,
+    server: &'static str,
+}
+
+const NODE: Starter = Starter {
+    files: files!("node": "idemlab.toml", "package.json", "server.mjs", "idempotency.mjs", "protocol.mjs", "connection.mjs", "stores.mjs", "notifiers.mjs"),
+    install: "npm install",
+    server: "server.mjs",
+};
+
+const PYTHON: Starter = Starter {
+    files: files!("python": "idemlab.toml", "requirements.txt", "server.py", "idempotency.py", "protocol.py", "on_postgres.py", "on_valkey.py"),
+    install: "python3 -m venv .venv && .venv/bin/pip install -r requirements.txt",
+    server: "server.py",
+};
+
+pub fn run(Args { language, folder }: Args) -> Result<ExitCode, Error> {
+    let Starter { files, install, server } = match language {
+        Language::Node => NODE,
+        Language::Python => PYTHON,
+    };
+    if let Some(taken) = files.iter().map(|(name, _)| folder.join(name)).find(|path| path.symlink_metadata().is_ok()) {
+        let advice = "nothing was written. Name an empty folder, as in `idemlab init node my-subject`";
+        return Err(format!("{} is already there, so {advice}", taken.display()).into());
+    }
+    fs::create_dir_all(&folder)
+        .and_then(|()| files.iter().try_for_each(|(name, content)| fs::write(folder.join(name), content)))
+        .map_err(|error| format!("could not write in {}: {error}", folder.display()))?;
+
+    let enter = match folder.as_os_str() == "." {
+        true => String::new(),
+        false => format!("  {}\n", shell_words(["cd", &folder.to_string_lossy()])),
+    };
+    print(format!(
+        "Wrote a profile and a working server. For a first verdict:\n\n{enter}  {install}\n  \
+         idemlab conform --profile idemlab.toml --store valkey --notifier valkey\n\n\
+         Then put your library where {server} says YOUR LIBRARY, and its choices in idemlab.toml.\n"
+    ))?;
+    Ok(ExitCode::SUCCESS)
+}

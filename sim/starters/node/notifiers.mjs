@@ -1,0 +1,1 @@
+../../../examples/subjects/node/notifiers.mjs

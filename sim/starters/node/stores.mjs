@@ -1,0 +1,1 @@
+../../../examples/subjects/node/stores.mjs

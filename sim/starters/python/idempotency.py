@@ -1,0 +1,1 @@
+../../../examples/subjects/python/idempotency.py

@@ -1,0 +1,1 @@
+../../../examples/subjects/python/on_postgres.py

@@ -1,0 +1,1 @@
+../../../examples/subjects/python/protocol.py

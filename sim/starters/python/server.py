@@ -1,0 +1,1 @@
+../../../examples/subjects/python/server.py
