@@ -51,6 +51,8 @@ mod protocol;
 mod random;
 mod store;
 
+#[cfg(feature = "contract")]
+pub mod contract;
 #[cfg(feature = "layer")]
 pub mod layer;
 #[cfg(feature = "memory")]
@@ -88,3 +90,7 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 #[cfg(doctest)]
 #[doc = include_str!("../docs/library.md")]
 struct ManualSamples;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/backends.md")]
+struct BackendSamples;

@@ -151,6 +151,11 @@ impl Attempt {
     }
 
     #[cfg(feature = "postgres")]
+    pub(crate) fn report(&self, error: Error) -> Error {
+        self.hold.report(error)
+    }
+
+    #[cfg(feature = "postgres")]
     pub(crate) fn store_deadline(&self) -> Duration {
         self.hold.engine.store_deadline
     }

@@ -16,7 +16,7 @@ use crate::{
 #[derive(Clone)]
 pub struct IdempotencyKeys(pub(super) Arc<Engine>);
 
-/// What to do with a request.
+/// What to do with a request. These four are all that there will be: no caller could treat a fifth safely.
 #[derive(Debug)]
 #[must_use]
 pub enum Outcome {

@@ -3,6 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use rustls::client::WantsClientCert;
+use rustls::crypto::CryptoProvider;
 use rustls::{ClientConfig, ConfigBuilder, RootCertStore};
 
 /// Trusts the operating system's authorities, which are read once.
@@ -23,9 +24,14 @@ pub(crate) fn system_roots() -> RootCertStore {
 }
 
 pub(crate) fn trusting(roots: RootCertStore) -> ConfigBuilder<ClientConfig, WantsClientCert> {
-    // Named, because rustls panics if it has to choose in a program that links two providers.
-    ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+    // Left to choose, rustls panics in a program that links two providers and installs neither.
+    #[allow(
+        deprecated,
+        reason = "ring builds anywhere, and a program can install another provider"
+    )]
+    let ring = || Arc::new(rustls::crypto::ring::default_provider());
+    ClientConfig::builder_with_provider(CryptoProvider::get_default().map_or_else(ring, Arc::clone))
         .with_safe_default_protocol_versions()
-        .expect("ring supports the default versions of TLS")
+        .expect("the provider supports TLS 1.2 or 1.3")
         .with_root_certificates(roots)
 }

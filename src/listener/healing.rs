@@ -194,3 +194,6 @@ async fn probe(publisher: &dyn Publisher, ear: &Ear, settings: &Settings) -> Res
     }
     timeout(settings.deadline, heard).await.map(|_| true).map_err(|_| Outage::Deaf)
 }
+
+#[cfg(test)]
+mod tests;

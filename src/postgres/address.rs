@@ -196,7 +196,11 @@ where
 }
 
 /// Generic and boxed, because rustc cannot prove a TLS handshake over a `dyn` stream to be `Send`.
-fn start<S, T>(config: &Config, stream: S, tls: T) -> crate::BoxFuture<'_, Result<(Client, Messages), BoxError>>
+fn start<S, T>(
+    config: &Config,
+    stream: S,
+    tls: T,
+) -> crate::BoxFuture<'_, Result<(Client, Messages), BoxError>>
 where
     S: Stream + 'static,
     T: TlsConnect<S, Stream: Send + 'static, Future: Send> + Send + 'static,

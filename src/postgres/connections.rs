@@ -10,9 +10,9 @@ use super::failure::{classify, is_collision, leaves_reusable};
 use super::statements::Statement;
 use crate::{BoxError, BoxFuture, StoreError, lock};
 
-/// How often a statement is sent when it keeps meeting other transactions. Each time that it does,
-/// one of those has won.
-pub(super) const COLLISIONS: usize = 16;
+/// How often a statement is sent at once when it keeps meeting other transactions. After that, the
+/// engine's retries take over, which pause.
+const COLLISIONS: usize = 2;
 
 /// A pool of your own. The `deadpool` feature implements it for `deadpool_postgres::Pool`.
 pub trait Pool: Send + Sync + 'static {

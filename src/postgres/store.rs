@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio_postgres::Row;
 use tokio_postgres::types::FromSql;
 
-use super::connections::{COLLISIONS, Parameters, Reply};
+use super::connections::{Parameters, Reply};
 use super::pool::OwnPool;
 use super::statements::{self, Statement};
 use super::{Address, Connections, check_name};
@@ -14,6 +14,9 @@ use crate::{
     BoxFuture, Claim, Fingerprint, Identity, Lifetimes, OptionError, Store, StoreError,
     StoredResponse, Token,
 };
+
+/// How often a claim reads again after losing its write. Each time, some other write has won.
+const STALE_READS: usize = 16;
 
 /// Keeps records in a Postgres table. Clones share their connections.
 #[derive(Clone)]
@@ -162,7 +165,7 @@ impl Store for PostgresStore {
                 &lease,
                 &ttl,
             ];
-            for _ in 0..COLLISIONS {
+            for _ in 0..STALE_READS {
                 if let Some(row) = self.run(&self.0.claim, parameters).await?.rows.first() {
                     return read_claim(row);
                 }

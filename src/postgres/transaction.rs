@@ -31,7 +31,7 @@ impl PostgresStore {
     /// ```
     ///
     /// # Errors
-    /// After any error, do not send `response`: let the client retry.
+    /// Each is also reported. After any, do not send `response`: let the client retry.
     ///
     /// - [`LeaseLost`](ErrorKind::LeaseLost): the key was taken over, and the work is rolled back.
     /// - [`CompleteFailed`](ErrorKind::CompleteFailed): Postgres refused, so the work is rolled back
@@ -46,20 +46,20 @@ impl PostgresStore {
         attempt.start_ending();
         let (identity, deadline) = (attempt.identity(), attempt.store_deadline());
         let completion = Completion::new(identity, attempt.token(), response);
+        let failed = |cause| attempt.report(Error::new(ErrorKind::CompleteFailed).because(cause));
         let (ending, outcome) = match self.commit_within(deadline, transaction, &completion).await {
             Ok(true) => (Ending::Completed, Ok(())),
-            Ok(false) => (Ending::Lost, Err(Error::new(ErrorKind::LeaseLost))),
-            Err(cause) if cause.is_unknown() => {
-                (Ending::Unknown, Err(Error::new(ErrorKind::CompleteFailed).because(cause)))
-            }
+            Ok(false) => (Ending::Lost, Err(Error::new(ErrorKind::LeaseLost).about(identity))),
+            Err(cause) if cause.is_unknown() => (Ending::Unknown, Err(failed(cause))),
             Err(cause) => {
+                let error = failed(cause);
                 // The engine reports a release that fails, and the lease then frees the key.
                 let _ = attempt.release().await;
-                return Err(Error::new(ErrorKind::CompleteFailed).about(identity).because(cause));
+                return Err(error);
             }
         };
         attempt.ended_elsewhere(ending);
-        outcome.map_err(|error| error.about(identity))
+        outcome
     }
 
     /// Says whether the token held the key. On every path but `COMMIT`, dropping the transaction

@@ -1,0 +1,33 @@
+//! The stores and notifiers against real servers, which these tests start on loopback.
+
+mod contract;
+mod kit;
+mod notifiers;
+mod options;
+mod postgres;
+mod stores;
+mod support;
+mod valkey;
+mod vectors;
+mod waiters;
+
+fn main() {
+    postgres::transaction::serve_if_child();
+    support::logs::capture();
+    let areas = [
+        contract::trials(),
+        kit::trials(),
+        notifiers::trials(),
+        options::trials(),
+        postgres::trials(),
+        stores::trials(),
+        valkey::trials(),
+        vectors::trials(),
+        waiters::trials(),
+    ];
+    libtest_mimic::run(
+        &libtest_mimic::Arguments::from_args(),
+        areas.into_iter().flatten().collect(),
+    )
+    .exit();
+}

@@ -1,0 +1,9 @@
+//! What is particular to Valkey.
+
+mod cluster;
+mod deployment;
+mod records;
+
+pub fn trials() -> Vec<libtest_mimic::Trial> {
+    [cluster::trials(), deployment::trials(), records::trials()].into_iter().flatten().collect()
+}
