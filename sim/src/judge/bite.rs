@@ -9,11 +9,18 @@ pub(super) fn shortfall(case: &Case<'_>) -> Option<(Verdict, String)> {
     let each = case.facts.faults.iter().filter(|_| !case.setup.generated).filter_map(|fault| {
         let kind = fault.plan.kind;
         if !fault.hits.is_empty() {
-            return (!was_needed(case, fault))
-                .then(|| (Verdict::Inconclusive, format!("`{kind}` hit no notification that a waiter needed")));
+            return (!was_needed(case, fault)).then(|| {
+                (
+                    Verdict::Inconclusive,
+                    format!("`{kind}` hit no notification that a waiter needed"),
+                )
+            });
         }
         Some(match lacking(case, fault) {
-            Some(traffic) => (Verdict::NotApplicable, format!("`{kind}` needs {traffic}, which the subject never sent")),
+            Some(traffic) => (
+                Verdict::NotApplicable,
+                format!("`{kind}` needs {traffic}, which the subject never sent"),
+            ),
             None => (Verdict::Inconclusive, format!("`{kind}` found nothing to act on")),
         })
     });
@@ -26,9 +33,12 @@ fn was_needed(case: &Case<'_>, fault: &Injection<'_>) -> bool {
     let requests = &case.facts.requests;
     !matches!(fault.plan.kind, DropNotifications | DelayNotifications | ReorderNotifications)
         || fault.hits.iter().any(|hit| {
-            let earlier = &requests[..requests.partition_point(|request| request.sent.at <= hit.at)];
+            let earlier =
+                &requests[..requests.partition_point(|request| request.sent.at <= hit.at)];
             earlier.iter().rev().any(|request| {
-                request.server == hit.server && case.resolved(request).at > hit.at && case.concerns(hit.server, hit.about, request)
+                request.server == hit.server
+                    && case.resolved(request).at > hit.at
+                    && case.concerns(hit.server, hit.about, request)
             })
         })
 }
@@ -45,7 +55,9 @@ fn lacking(case: &Case<'_>, fault: &Injection<'_>) -> Option<&'static str> {
         (_, Site::Publisher) if !announced => Some("an announcement apart from a store call"),
         (FaultKind::RaceHeartbeat, _) => Some("a heartbeat on the listener"),
         (FaultKind::ForgetScripts, _) => Some("`EVALSHA`"),
-        _ if plan.nth.is_some_and(|nth| nth > 1) || plan.at_message.is_some() => Some("a later message"),
+        _ if plan.nth.is_some_and(|nth| nth > 1) || plan.at_message.is_some() => {
+            Some("a later message")
+        }
         _ => None,
     }
 }

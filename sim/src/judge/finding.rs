@@ -29,7 +29,8 @@ pub(super) struct Finding {
 impl Finding {
     /// Something that happened to `request`.
     pub fn new(rule: Rule, request: &Exchange<'_>, at: Moment, message: String) -> Self {
-        let finding = Self { ledger: request.ledger, ..Self::of_server(rule, request.server, at, message) };
+        let finding =
+            Self { ledger: request.ledger, ..Self::of_server(rule, request.server, at, message) };
         finding.with(request).with_event(request.sent)
     }
 
@@ -92,7 +93,10 @@ impl Finding {
     /// Whether it is a retry that failed with nothing else going on: no fault, and no other request.
     fn is_plain_replay(&self, case: &Case<'_>) -> bool {
         let facts = &case.facts;
-        let Some(&[first, retry, ..]) = self.ledger.map(|ledger| facts.keys[ledger].as_slice()) else { return false };
+        let Some(&[first, retry, ..]) = self.ledger.map(|ledger| facts.keys[ledger].as_slice())
+        else {
+            return false;
+        };
         let (first, retry) = (&facts.requests[first], &facts.requests[retry]);
         self.spoils_key
             && self.requests.first() == Some(&retry.id)
@@ -101,13 +105,18 @@ impl Finding {
             && first.closed < retry.sent
             && (first.request, first.server.min(1)) == (retry.request, 1)
             && self.at.at < first.sent.at + case.lease.min(case.ttl)
-            && facts.faults.iter().all(|fault| fault.hits.first().is_none_or(|hit| hit.at > self.at.at))
+            && facts
+                .faults
+                .iter()
+                .all(|fault| fault.hits.first().is_none_or(|hit| hit.at > self.at.at))
     }
 
     fn into_violation(self, case: &Case<'_>) -> Violation {
-        let earlier = self.evidence.iter().filter(|&&moment| moment < self.at).map(|moment| moment.event);
+        let earlier =
+            self.evidence.iter().filter(|&&moment| moment < self.at).map(|moment| moment.event);
         let events: BTreeSet<usize> = earlier.chain([self.at.event]).collect();
-        let known = self.servers.iter().find_map(|&server| case.setup.server(server).known.get(&self.rule));
+        let known =
+            self.servers.iter().find_map(|&server| case.setup.server(server).known.get(&self.rule));
         let opening = if self.is_plain_replay(case) { "plain replay fails: " } else { "" };
         Violation {
             rule: self.rule,
@@ -136,10 +145,14 @@ pub(super) fn weigh(case: &Case<'_>, mut findings: Vec<Finding>) -> Vec<Violatio
             causes.insert(ledger, finding.at);
         }
         // One request that is late is late under several rules.
-        finding.rule.is_correctness() || finding.requests.first().is_none_or(|&request| told.insert(request))
+        finding.rule.is_correctness()
+            || finding.requests.first().is_none_or(|&request| told.insert(request))
     });
-    findings.sort_by_cached_key(|finding| (!finding.is_plain_replay(case), !finding.rule.is_correctness(), finding.at));
-    let mut violations: Vec<_> = findings.into_iter().map(|finding| finding.into_violation(case)).collect();
+    findings.sort_by_cached_key(|finding| {
+        (!finding.is_plain_replay(case), !finding.rule.is_correctness(), finding.at)
+    });
+    let mut violations: Vec<_> =
+        findings.into_iter().map(|finding| finding.into_violation(case)).collect();
     violations.sort_by_key(|violation| violation.known.is_some());
     violations
 }

@@ -13,6 +13,8 @@ mod finding;
 mod ledger;
 mod rules;
 mod situation;
+#[cfg(test)]
+mod tests;
 mod time;
 mod verdict;
 
@@ -30,26 +32,37 @@ use crate::terms::Rule;
 /// Judges one run. `history` must hang together, as one that was recorded or loaded does.
 pub fn judge(history: &History) -> Judgement {
     let case = Case::new(history);
-    let ledgers: Vec<Ledger<'_>> = (0..case.facts.keys.len()).map(|key| Ledger::new(&case, key)).collect();
+    let ledgers: Vec<Ledger<'_>> =
+        (0..case.facts.keys.len()).map(|key| Ledger::new(&case, key)).collect();
     let hearing = rules::apply(&case, &ledgers);
     let mut violations = finding::weigh(&case, hearing.findings);
     let shortfall = bite::shortfall(&case);
     let does_apply = !matches!(shortfall, Some((Verdict::NotApplicable, _)));
     let unmet = unmet(&case).filter(|_| violations.is_empty() && does_apply);
     let (verdict, reason) = match unmet {
-        Some(unmet) if history.setup.world == WorldKind::Live => (Verdict::Inconclusive, Some(unmet.message)),
+        Some(unmet) if history.setup.world == WorldKind::Live => {
+            (Verdict::Inconclusive, Some(unmet.message))
+        }
         Some(unmet) => {
             violations.push(unmet);
             (Verdict::Fail, None)
         }
-        None if violations.iter().any(|violation| violation.known.is_none()) => (Verdict::Fail, None),
+        None if violations.iter().any(|violation| violation.known.is_none()) => {
+            (Verdict::Fail, None)
+        }
         None if !violations.is_empty() => (Verdict::Known, None),
         None => {
             let doubt = shortfall.or(hearing.doubt.map(|doubt| (Verdict::Inconclusive, doubt)));
             doubt.map_or((Verdict::Pass, None), |(verdict, reason)| (verdict, Some(reason)))
         }
     };
-    Judgement { verdict, reason, violations, waits: waits(&case, &ledgers), situations: situation::reached(&case, &ledgers) }
+    Judgement {
+        verdict,
+        reason,
+        violations,
+        waits: waits(&case, &ledgers),
+        situations: situation::reached(&case, &ledgers),
+    }
 }
 
 /// The first step that did not play as written. It counts only if no rule explains it.
@@ -73,7 +86,8 @@ fn waits(case: &Case<'_>, ledgers: &[Ledger<'_>]) -> Vec<(NotifierState, Duratio
         let (holder, ending) = (source.request, source.ending?);
         let waited = span(ending.began.at, waiter.closed.at);
         let is_calm = |server| !case.troubles(server).any(Trouble::SETBACKS, waited);
-        let had_to_wait = waiter.server != holder.server && waiter.sent.at + 4 * case.hop <= waited.from;
+        let had_to_wait =
+            waiter.server != holder.server && waiter.sent.at + 4 * case.hop <= waited.from;
         let carried = span(waited.from, case.trip_end(holder.server, waited.from).min(waited.to));
         let length = Duration::from_micros(u64::try_from(waited.length()).ok()?);
         (had_to_wait && is_calm(waiter.server) && is_calm(holder.server))

@@ -78,9 +78,16 @@ pub(super) fn reached(case: &Case<'_>, ledgers: &[Ledger<'_>]) -> BTreeSet<Situa
         for request in &ledger.requests {
             of_request(case, request, &mut reached);
             let sent = request.sent.at;
-            let is_awaited = |hold: &&Hold<'_>| hold.is_for(request) && hold.run.is_some_and(|run| {
-                run.started < request.sent && run.ended.or(run.abandoned).is_none_or(|ended| ended.at > sent + 4 * case.hop)
-            });
+            let is_awaited = |hold: &&Hold<'_>| {
+                hold.is_for(request)
+                    && hold.run.is_some_and(|run| {
+                        run.started < request.sent
+                            && run
+                                .ended
+                                .or(run.abandoned)
+                                .is_none_or(|ended| ended.at > sent + 4 * case.hop)
+                    })
+            };
             if let Some(awaited) = ledger.present(span(sent, sent)).find(is_awaited) {
                 of_waiter(case, ledger, request, awaited, &mut reached);
             }
@@ -92,7 +99,11 @@ pub(super) fn reached(case: &Case<'_>, ledgers: &[Ledger<'_>]) -> BTreeSet<Situa
 
 /// The calls in `window` that name the request's key and have ended: when they were sent, when they
 /// ended, and how.
-fn calls(case: &Case<'_>, request: &Exchange<'_>, window: Span) -> impl Iterator<Item = (Time, Time, Fate)> {
+fn calls(
+    case: &Case<'_>,
+    request: &Exchange<'_>,
+    window: Span,
+) -> impl Iterator<Item = (Time, Time, Fate)> {
     let named = case.calls_for(request, window).filter(|call| call.about.is_some());
     named.filter_map(|call| call.ended.map(|(ended, fate)| (call.sent.at, ended.at, fate)))
 }
@@ -102,63 +113,114 @@ fn of_request(case: &Case<'_>, request: &Exchange<'_>, reached: &mut Reached) {
     if !troubles.any(Trouble::DELAYS, life) {
         return;
     }
-    let lost_reply = |window| calls(case, request, window).any(|(.., fate)| fate == Fate::ReplyLost);
-    reached.note(Situation::FailedClosed, || request.outcome == Outcome::Error && request.run.is_none());
+    let lost_reply =
+        |window| calls(case, request, window).any(|(.., fate)| fate == Fate::ReplyLost);
+    reached.note(Situation::FailedClosed, || {
+        request.outcome == Outcome::Error && request.run.is_none()
+    });
     reached.note(Situation::CallOutlivedRequest, || {
-        let is_late = |(_, ended, fate)| ended > life.to + case.hop && matches!(fate, Fate::Replied | Fate::ReplyLost);
-        request.response().is_some() && calls(case, request, span(life.from, life.to - 2 * case.hop)).any(is_late)
+        let is_late = |(_, ended, fate)| {
+            ended > life.to + case.hop && matches!(fate, Fate::Replied | Fate::ReplyLost)
+        };
+        request.response().is_some()
+            && calls(case, request, span(life.from, life.to - 2 * case.hop)).any(is_late)
     });
     if let Some(run) = case.run_of(request) {
         reached.note(Situation::ClaimReplyLost, || lost_reply(span(life.from, run.started.at)));
-        reached.note(Situation::EndingReplyLost, || run.ended.is_some_and(|ended| lost_reply(span(ended.at, life.to))));
+        reached.note(Situation::EndingReplyLost, || {
+            run.ended.is_some_and(|ended| lost_reply(span(ended.at, life.to)))
+        });
     }
 }
 
-fn of_waiter(case: &Case<'_>, ledger: &Ledger<'_>, request: &Exchange<'_>, awaited: &Hold<'_>, reached: &mut Reached) {
+fn of_waiter(
+    case: &Case<'_>,
+    ledger: &Ledger<'_>,
+    request: &Exchange<'_>,
+    awaited: &Hold<'_>,
+    reached: &mut Reached,
+) {
     let (server, hop) = (request.server, case.hop);
-    let (traffic, waiting) = (case.traffic(server), span(request.sent.at, case.resolved(request).at));
+    let (traffic, waiting) =
+        (case.traffic(server), span(request.sent.at, case.resolved(request).at));
     let is_its_key = |about: u32| case.facts.requests[about as usize].ledger == request.ledger;
-    let wakes = || within(&traffic.deliveries, waiting, |it| it.at).iter().filter(|it| it.about.is_some_and(is_its_key));
+    let wakes = || {
+        within(&traffic.deliveries, waiting, |it| it.at)
+            .iter()
+            .filter(|it| it.about.is_some_and(is_its_key))
+    };
     let true_wakes = || wakes().filter(|wake| !wake.forged).map(|wake| wake.at);
     let wait_end = waiting.from + case.wait(server);
     reached.note(Situation::ForgedWake, || wakes().any(|wake| wake.forged));
-    reached.note(Situation::WakeAtDeadline, || wait_end > waiting.from && true_wakes().any(|at| (at - wait_end).abs() <= 2 * hop));
-    reached.note(Situation::WakeAfterRelisten, || true_wakes().any(|at| traffic.subscriptions.until(at) > 1));
+    reached.note(Situation::WakeAtDeadline, || {
+        wait_end > waiting.from && true_wakes().any(|at| (at - wait_end).abs() <= 2 * hop)
+    });
+    reached.note(Situation::WakeAfterRelisten, || {
+        true_wakes().any(|at| traffic.subscriptions.until(at) > 1)
+    });
     reached.note(Situation::WakeDuringClaim, || {
-        true_wakes().any(|at| calls(case, request, span(waiting.from, at + hop)).any(|(_, ended, _)| ended >= at))
+        true_wakes().any(|at| {
+            calls(case, request, span(waiting.from, at + hop)).any(|(_, ended, _)| ended >= at)
+        })
     });
     reached.note(Situation::EndedInReconnectGap, || {
-        let ended = awaited.effective_ending().map(|ending| ending.window).filter(|window| waiting.contains(window.to));
+        let ended = awaited
+            .effective_ending()
+            .map(|ending| ending.window)
+            .filter(|window| waiting.contains(window.to));
         case.setup.pair.notifier != Notifier::None
             && awaited.request.server != server
-            && ended.is_some_and(|ended| !case.listens(server, ended) && traffic.subscriptions.until(ended.from) > 0)
+            && ended.is_some_and(|ended| {
+                !case.listens(server, ended) && traffic.subscriptions.until(ended.from) > 0
+            })
             && !case.troubles(server).any(&[Trouble::Down], waiting)
     });
-    reached.note(Situation::WaiterRanAfterRelease, || request.run.is_some() && awaited.freed().1 == Freed::Released);
+    reached.note(Situation::WaiterRanAfterRelease, || {
+        request.run.is_some() && awaited.freed().1 == Freed::Released
+    });
     reached.note(Situation::MismatchAfterWaiting, || request.outcome == Outcome::Mismatch);
-    reached.note(Situation::ConflictAfterWaiting, || request.outcome == Outcome::Conflict && wait_end > waiting.from);
-    reached.note(Situation::WaiterLeft, || request.run.is_none() && request.closing == Closing::Disconnected);
+    reached.note(Situation::ConflictAfterWaiting, || {
+        request.outcome == Outcome::Conflict && wait_end > waiting.from
+    });
+    reached.note(Situation::WaiterLeft, || {
+        request.run.is_none() && request.closing == Closing::Disconnected
+    });
     reached.note(Situation::SharedWait, || {
-        let later = within(&ledger.requests, span(waiting.from, waiting.to - 4 * hop), |other| other.sent.at);
-        later.iter().any(|other| other.id > request.id && other.server == server && awaited.is_for(other))
+        let later = within(&ledger.requests, span(waiting.from, waiting.to - 4 * hop), |other| {
+            other.sent.at
+        });
+        later
+            .iter()
+            .any(|other| other.id > request.id && other.server == server && awaited.is_for(other))
     });
 }
 
 fn of_run(case: &Case<'_>, hold: &Hold<'_>, reached: &mut Reached) {
     let (request, Some(run)) = (hold.request, hold.run) else { return };
     let troubles = case.troubles(request.server);
-    let (running, replaced) = (span(run.started.at, run.ended.or(run.abandoned).unwrap_or(case.end).at), hold.replaced);
+    let (running, replaced) =
+        (span(run.started.at, run.ended.or(run.abandoned).unwrap_or(case.end).at), hold.replaced);
     let is_replaced = replaced <= case.end.at;
     let stale = hold.ending.filter(|ending| ending.is_sure && replaced < ending.began.at);
     let is_stored = hold.effective_ending().is_some_and(|ending| ending.stores);
     reached.note(Situation::StaleComplete, || stale.is_some_and(|ending| ending.stores));
     reached.note(Situation::StaleRelease, || stale.is_some_and(|ending| !ending.stores));
-    reached.note(Situation::LateCompleteKept, || run.replayed.is_some() && hold.lease_end.to < running.to);
-    reached.note(Situation::TakeoverFromDead, || is_replaced && run.ended.is_none() && troubles.any(&[Trouble::Dying], running));
-    reached.note(Situation::TakeoverFromPaused, || replaced < request.closed.at && troubles.any(&[Trouble::Paused], span(replaced, replaced)));
-    reached.note(Situation::DuplicateAnsweredFirst, || request.outcome == Outcome::Own && run.replayed.is_some_and(|at| at < request.closed));
+    reached.note(Situation::LateCompleteKept, || {
+        run.replayed.is_some() && hold.lease_end.to < running.to
+    });
+    reached.note(Situation::TakeoverFromDead, || {
+        is_replaced && run.ended.is_none() && troubles.any(&[Trouble::Dying], running)
+    });
+    reached.note(Situation::TakeoverFromPaused, || {
+        replaced < request.closed.at && troubles.any(&[Trouble::Paused], span(replaced, replaced))
+    });
+    reached.note(Situation::DuplicateAnsweredFirst, || {
+        request.outcome == Outcome::Own && run.replayed.is_some_and(|at| at < request.closed)
+    });
     reached.note(Situation::ReplayAfterDisconnect, || {
-        run.replayed.is_some() && request.closing == Closing::Disconnected && running.contains(request.closed.at)
+        run.replayed.is_some()
+            && request.closing == Closing::Disconnected
+            && running.contains(request.closed.at)
     });
     reached.note(Situation::RunAfterTtl, || is_stored && is_replaced && hold.wiped > replaced);
     reached.note(Situation::RunAfterDataLoss, || is_stored && replaced < hold.key_end.from);

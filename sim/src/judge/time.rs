@@ -105,7 +105,8 @@ impl<T: Copy> Timeline<T> {
     /// The items that meet `window`, by their start.
     pub fn meeting(&self, window: Span) -> impl Iterator<Item = T> {
         let first = self.entries.partition_point(|&(_, reach, _)| reach < window.from);
-        let begun = self.entries[first..].iter().take_while(move |(span, ..)| span.from <= window.to);
+        let begun =
+            self.entries[first..].iter().take_while(move |(span, ..)| span.from <= window.to);
         begun.filter(move |(span, ..)| span.meets(window)).map(|&(.., item)| item)
     }
 }

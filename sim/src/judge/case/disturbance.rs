@@ -48,7 +48,8 @@ impl Trouble {
     /// What can make a store call fail.
     pub const FAILURES: &[Self] = &[Self::Failing, Self::Fragile];
     /// What can keep a server from doing its work in time, or at all.
-    pub const SETBACKS: &[Self] = &[Self::Down, Self::Paused, Self::Slow, Self::Failing, Self::Fragile];
+    pub const SETBACKS: &[Self] =
+        &[Self::Down, Self::Paused, Self::Slow, Self::Failing, Self::Fragile];
 }
 
 /// The troubles of one server.
@@ -108,7 +109,8 @@ pub(super) fn survey(facts: &Facts<'_>, setup: &Setup) -> Vec<Troubles> {
     let of_server = |id: usize| {
         let id = ServerId::try_from(id).unwrap_or(ServerId::MAX);
         let hop = micros(setup.precision.hop);
-        let mut survey = Survey { setup, id, server: setup.server(id), hop, found: Default::default() };
+        let mut survey =
+            Survey { setup, id, server: setup.server(id), hop, found: Default::default() };
         let traffic = &facts.traffic[usize::from(id)];
         facts.faults.iter().for_each(|fault| survey.fault(fault));
         traffic.calls.iter().for_each(|call| survey.call(call));
@@ -162,11 +164,19 @@ impl Survey<'_> {
     fn fault(&mut self, fault: &Injection<'_>) {
         let site = fault.plan.kind.site();
         let id = self.id;
-        let hits = || fault.hits.iter().filter(move |hit| hit.server == id || site == Site::Database).map(|hit| hit.at);
+        let hits = || {
+            fault
+                .hits
+                .iter()
+                .filter(move |hit| hit.server == id || site == Site::Database)
+                .map(|hit| hit.at)
+        };
         let (Some(first), Some(last)) = (hits().next(), hits().next_back()) else { return };
         let whole = span(first, fault.ended.max(last));
         match site {
-            _ if fault.plan.kind.is_notifier_fault() => self.notifier_fault(fault.plan.kind, whole, last),
+            _ if fault.plan.kind.is_notifier_fault() => {
+                self.notifier_fault(fault.plan.kind, whole, last)
+            }
             Site::Store => self.store_fault(fault, whole, hits()),
             Site::Database => self.outage(fault, whole),
             _ if fault.plan.kind == FaultKind::PauseServer => {
@@ -182,9 +192,16 @@ impl Survey<'_> {
         }
     }
 
-    fn store_fault(&mut self, fault: &Injection<'_>, whole: Span, hits: impl Iterator<Item = Time>) {
+    fn store_fault(
+        &mut self,
+        fault: &Injection<'_>,
+        whole: Span,
+        hits: impl Iterator<Item = Time>,
+    ) {
         let (trouble, lasts) = match fault.plan.kind {
-            FaultKind::HoldCalls | FaultKind::HoldReplies => return self.held_up(Trouble::Slow, whole),
+            FaultKind::HoldCalls | FaultKind::HoldReplies => {
+                return self.held_up(Trouble::Slow, whole);
+            }
             FaultKind::SlowStore => (Trouble::Slow, micros(fault.plan.delay())),
             FaultKind::ForgetScripts => (Trouble::Fragile, 8 * self.hop),
             _ => (Trouble::Failing, BACK_OFF),
@@ -209,9 +226,15 @@ impl Survey<'_> {
     fn notifier_fault(&mut self, kind: FaultKind, whole: Span, last_hit: Time) {
         use FaultKind::*;
         use Trouble::{Deaf, Mute, Silenced};
-        let whole = if kind.is_momentary() && whole.to == NEVER { span(whole.from, last_hit) } else { whole };
+        let whole = if kind.is_momentary() && whole.to == NEVER {
+            span(whole.from, last_hit)
+        } else {
+            whole
+        };
         let (troubles, mends): (&[Trouble], bool) = match kind {
-            DuplicateNotifications | ForgeEarly | ForgeForeign | ForgeGarbage | RaceHeartbeat => (&[], false),
+            DuplicateNotifications | ForgeEarly | ForgeForeign | ForgeGarbage | RaceHeartbeat => {
+                (&[], false)
+            }
             DropNotifications | FloodNotifications => (&[Deaf], false),
             // A probe that comes late counts as lost.
             DelayNotifications | ReorderNotifications => (&[Deaf], true),

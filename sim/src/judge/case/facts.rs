@@ -159,7 +159,10 @@ impl<'a> Facts<'a> {
                     sent: now,
                     closed: end,
                     closing: Closing::Outwaited,
-                    key: Key::read(&sent.key_headers, history.setup.server(*server).behaviour.key_syntax),
+                    key: Key::read(
+                        &sent.key_headers,
+                        history.setup.server(*server).behaviour.key_syntax,
+                    ),
                     ledger: None,
                     family: None,
                     fingerprint: 0,
@@ -189,7 +192,9 @@ impl<'a> Facts<'a> {
 
     fn note_progress(&mut self, now: Moment, what: &'a What) {
         match what {
-            What::Answered { request, response } => self.close(*request, now, Closing::Answered(response)),
+            What::Answered { request, response } => {
+                self.close(*request, now, Closing::Answered(response))
+            }
             What::Broken { request, cause } => self.close(*request, now, Closing::Broken(cause)),
             What::Disconnected { request } => self.close(*request, now, Closing::Disconnected),
             What::RunStarted { request, .. } => {
@@ -198,7 +203,14 @@ impl<'a> Facts<'a> {
                 if *run.get_or_insert(self.runs.len()) != self.runs.len() {
                     rerun.get_or_insert(now);
                 }
-                self.runs.push(Run { request, started: now, ended: None, abandoned: None, response: None, replayed: None });
+                self.runs.push(Run {
+                    request,
+                    started: now,
+                    ended: None,
+                    abandoned: None,
+                    response: None,
+                    replayed: None,
+                });
             }
             What::RunEnded { run, response } if self.runs[*run as usize].ended.is_none() => {
                 let run = &mut self.runs[*run as usize];
@@ -234,18 +246,25 @@ impl<'a> Facts<'a> {
                 self.count_listeners(server, now.at, 1);
             }
             What::Unsubscribed { server } => self.count_listeners(server, now.at, -1),
-            What::Announced { server, about } => self.of(server).announcements.push((now.at, about)),
+            What::Announced { server, about } => {
+                self.of(server).announcements.push((now.at, about))
+            }
             What::Notified { server, about, count, forged } => {
                 self.of(server).deliveries.push(Delivery { at: now.at, about, count, forged });
             }
-            What::Crashed { server, ref detail } => _ = self.of(server).crash.get_or_insert((now, detail)),
+            What::Crashed { server, ref detail } => {
+                _ = self.of(server).crash.get_or_insert((now, detail))
+            }
             _ => {}
         }
     }
 
     fn count_listeners(&mut self, server: ServerId, at: Time, change: i32) {
         let listeners = &mut self.of(server).listeners;
-        listeners.push((at, listeners.last().map_or(0, |&(_, count)| count).saturating_add_signed(change)));
+        listeners.push((
+            at,
+            listeners.last().map_or(0, |&(_, count)| count).saturating_add_signed(change),
+        ));
     }
 
     fn note_harness(&mut self, now: Moment, what: &'a What) {
@@ -259,7 +278,9 @@ impl<'a> Facts<'a> {
             }
             What::FaultEnded { fault } => self.faults[*fault as usize].ended = now.at,
             What::Stalled { length } => self.stalls.push(span(now.at - micros(*length), now.at)),
-            What::Inspected { request, record } => self.inspections.push((now, *request as usize, record.as_deref())),
+            What::Inspected { request, record } => {
+                self.inspections.push((now, *request as usize, record.as_deref()))
+            }
             What::Overheard { payload } => self.overheard.push((now, payload)),
             What::Leaked { server, what, count } => self.leaks.push((now, *server, what, *count)),
             What::Unmet { step, message } => _ = self.unmet.get_or_insert((now, *step, message)),
@@ -273,14 +294,17 @@ impl<'a> Facts<'a> {
         let fleet = || history.setup.servers.iter().map(|server| &server.behaviour);
         let is_scoped = fleet().all(|behaviour| behaviour.scoped);
         let path_is = |role| fleet().all(|behaviour| behaviour.path == role);
-        let (path_names, path_marks) = (path_is(PathRole::Identity), path_is(PathRole::Fingerprint));
-        let (mut ledgers, mut families, mut fingerprints) = (HashMap::new(), HashMap::new(), HashMap::new());
+        let (path_names, path_marks) =
+            (path_is(PathRole::Identity), path_is(PathRole::Fingerprint));
+        let (mut ledgers, mut families, mut fingerprints) =
+            (HashMap::new(), HashMap::new(), HashMap::new());
         for (index, exchange) in self.requests.iter_mut().enumerate() {
             let Some(key) = exchange.key.text() else { continue };
             let Request { scope, target, body, .. } = exchange.request;
             let path = target.split('?').next().filter(|_| path_names);
             let ledger = number(&mut ledgers, (is_scoped.then_some(scope), path, key));
-            let family = number(&mut families, key[..key.len().min(FAMILY_PREFIX)].to_ascii_lowercase());
+            let family =
+                number(&mut families, key[..key.len().min(FAMILY_PREFIX)].to_ascii_lowercase());
             exchange.fingerprint = number(&mut fingerprints, (path_marks.then_some(target), body));
             (exchange.ledger, exchange.family) = (Some(ledger), Some(family));
             if family == self.families.len() {

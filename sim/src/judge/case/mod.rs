@@ -48,7 +48,8 @@ impl<'a> Case<'a> {
         outcome::classify(&mut facts, setup);
         let grain = setup.servers.iter().map(|server| micros(server.behaviour.clock_grain)).max();
         let is_wipe = |fault: &&Injection<'_>| {
-            fault.plan.kind == FaultKind::WipeDatabase && fault.plan.database.is_none_or(|it| it == setup.pair.store)
+            fault.plan.kind == FaultKind::WipeDatabase
+                && fault.plan.database.is_none_or(|it| it == setup.pair.store)
         };
         let wipes = facts.faults.iter().filter(is_wipe);
         Self {
@@ -154,8 +155,10 @@ impl<'a> Case<'a> {
 
     /// Whether such a call was sent after `from`, and had its reply before `to`.
     pub fn had_reply(&self, request: &Exchange<'_>, from: Moment, to: Moment) -> bool {
-        let is_replied = |call: &Call| matches!(call.ended, Some((ended, Fate::Replied)) if ended < to);
-        self.calls_for(request, span(from.at, to.at)).any(|call| call.sent > from && is_replied(call))
+        let is_replied =
+            |call: &Call| matches!(call.ended, Some((ended, Fate::Replied)) if ended < to);
+        self.calls_for(request, span(from.at, to.at))
+            .any(|call| call.sent > from && is_replied(call))
     }
 
     /// What became of the request, as the end of a sentence about it.
@@ -171,7 +174,10 @@ impl<'a> Case<'a> {
         let at = Ms(request.closed.at);
         match (request.closing, request.outcome) {
             (_, Outcome::Replay(run)) => {
-                format!("got the response of `{}` at {at}", self.facts.requests[self.facts.runs[run].request].name)
+                format!(
+                    "got the response of `{}` at {at}",
+                    self.facts.requests[self.facts.runs[run].request].name
+                )
             }
             (Closing::Answered(response), _) => format!("got {} at {at}", response.status),
             (Closing::Broken(cause), _) => format!("lost its connection at {at} ({cause})"),
@@ -186,7 +192,9 @@ impl std::fmt::Display for Exchange<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self.server {
             HARNESS => write!(f, "`{}` (planted by the harness)", self.name),
-            server => write!(f, "`{}` (sent to server {server} at {})", self.name, Ms(self.sent.at)),
+            server => {
+                write!(f, "`{}` (sent to server {server} at {})", self.name, Ms(self.sent.at))
+            }
         }
     }
 }

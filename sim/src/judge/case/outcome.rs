@@ -45,7 +45,8 @@ pub(super) fn classify(facts: &mut Facts<'_>, setup: &Setup) {
         let outcome = match named_run(response).filter(|&run| run < facts.runs.len()) {
             Some(run) if facts.runs[run].request == index => Outcome::Own,
             Some(run) => Outcome::Replay(run),
-            None => nameless(facts, request, response).unwrap_or_else(|| made(request, response, behaviour)),
+            None => nameless(facts, request, response)
+                .unwrap_or_else(|| made(request, response, behaviour)),
         };
         if let Outcome::Replay(run) = outcome {
             let first = facts.runs[run].replayed.get_or_insert(request.closed);
@@ -62,9 +63,14 @@ pub(in crate::judge) fn is_marked(response: &Response, behaviour: &Behaviour) ->
 
 /// The run in `x-run`, in the body or in `location`. A subject may have lost or mangled any two.
 fn named_run(response: &Response) -> Option<usize> {
-    let in_body = || after(&response.body, b"\"run\":").or_else(|| after(&response.body, b"\0run "));
+    let in_body =
+        || after(&response.body, b"\"run\":").or_else(|| after(&response.body, b"\0run "));
     let in_location = || response.header("location").find_map(|value| after(value, b"/orders/"));
-    response.header("x-run").find_map(|value| leading_number(value)).or_else(in_body).or_else(in_location)
+    response
+        .header("x-run")
+        .find_map(|value| leading_number(value))
+        .or_else(in_body)
+        .or_else(in_location)
 }
 
 fn after(bytes: &[u8], label: &[u8]) -> Option<usize> {
@@ -88,11 +94,14 @@ fn nameless(facts: &Facts<'_>, request: &Exchange<'_>, response: &Response) -> O
         return request.run.filter(fits).map(|_| Outcome::Own);
     }
     let peers = &facts.keys[request.ledger?];
-    let earlier = &peers[..peers.partition_point(|&peer| facts.requests[peer].sent < request.closed)];
+    let earlier =
+        &peers[..peers.partition_point(|&peer| facts.requests[peer].sent < request.closed)];
     let latest = earlier.iter().rev().take(NAMELESS_LOOKBACK);
     let mut runs = latest.filter_map(|&peer| facts.requests[peer].run).filter(fits);
     match (runs.next(), runs.next()) {
-        _ if earlier.len() > NAMELESS_LOOKBACK && response.status < 400 => Some(Outcome::SomeReplay),
+        _ if earlier.len() > NAMELESS_LOOKBACK && response.status < 400 => {
+            Some(Outcome::SomeReplay)
+        }
         (Some(only), None) => Some(Outcome::Replay(only)),
         (Some(_), Some(_)) => Some(Outcome::SomeReplay),
         (None, _) => None,

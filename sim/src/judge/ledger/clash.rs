@@ -18,7 +18,8 @@ pub(in crate::judge) struct Clash {
 
 pub(super) fn first(case: &Case<'_>, ledger: &Ledger<'_>) -> Option<Clash> {
     let holds = &ledger.holds;
-    let mut order: Vec<usize> = (0..holds.len()).filter(|&hold| holds[hold].run.is_some()).collect();
+    let mut order: Vec<usize> =
+        (0..holds.len()).filter(|&hold| holds[hold].run.is_some()).collect();
     order.sort_by_key(|&hold| holds[hold].run.map(|run| run.started));
     // The runs whose record must still be there. Lawful runs leave at most a few.
     let mut standing: Vec<usize> = Vec::new();
@@ -26,9 +27,16 @@ pub(super) fn first(case: &Case<'_>, ledger: &Ledger<'_>) -> Option<Clash> {
         let later = &holds[second];
         standing.retain(|&earlier| holds[earlier].gone() > later.claim.to);
         // A run that starts later can have claimed earlier, and been held up.
-        if let Some(&first) = standing.iter().rfind(|&&earlier| later.gone() > holds[earlier].last_claim) {
+        if let Some(&first) =
+            standing.iter().rfind(|&&earlier| later.gone() > holds[earlier].last_claim)
+        {
             let stale = holds.iter().position(|stale| is_stale(stale, &holds[first], later));
-            return Some(Clash { first, second, stale, rule: blame(case, &holds[first], later, stale.is_some()) });
+            return Some(Clash {
+                first,
+                second,
+                stale,
+                rule: blame(case, &holds[first], later, stale.is_some()),
+            });
         }
         standing.push(second);
     }
@@ -37,7 +45,8 @@ pub(super) fn first(case: &Case<'_>, ledger: &Ledger<'_>) -> Option<Clash> {
 
 fn is_stale(stale: &Hold<'_>, first: &Hold<'_>, second: &Hold<'_>) -> bool {
     let between = span(first.claim.to, second.claim.to);
-    stale.claim.to < first.claim.to && stale.ending.is_some_and(|ending| ending.window.meets(between))
+    stale.claim.to < first.claim.to
+        && stale.ending.is_some_and(|ending| ending.window.meets(between))
 }
 
 fn blame(case: &Case<'_>, first: &Hold<'_>, second: &Hold<'_>, has_stale: bool) -> Rule {
@@ -49,11 +58,17 @@ fn blame(case: &Case<'_>, first: &Hold<'_>, second: &Hold<'_>, has_stale: bool) 
             let answering = span(ending.began.at, case.trip_end(holder.server, holder.closed.at));
             case.troubles(holder.server).any(&[Trouble::Dying], answering)
         });
+    // `run-once` excuses a response that came after its lease. The store's model does not.
+    let ended_late = first.run.is_some_and(|run| run.replayed.is_none())
+        && first.ending.is_some_and(|ending| {
+            ending.stores && span(first.lease_end.from, second.claim.to).contains(ending.began.at)
+        });
     let is_spelled_apart = holder.request.key_headers != second.request.request.key_headers;
     match () {
         () if has_stale => Rule::Fencing,
         () if died_answering => Rule::StoredBeforeAnswer,
         () if !first.is_for(second.request) => Rule::Mismatch,
+        () if ended_late => Rule::Linearizable,
         () if is_spelled_apart && !case.setup.generated => Rule::KeySyntax,
         () => Rule::RunOnce,
     }
@@ -70,15 +85,26 @@ impl Ledger<'_> {
         let clash = self.clash.filter(|clash| clash.rule == rule)?;
         let (first, second) = (&self.holds[clash.first], &self.holds[clash.second]);
         let (started, why) = (second.run?.started, why(first, second));
-        let message = format!("{} ran at {}, though {}{why}", second.request, Ms(started.at), standing(first, second));
-        let was_left = first.request.closing == Closing::Disconnected && first.lease_end.from <= second.claim.to;
+        let message = format!(
+            "{} ran at {}, though {}{why}",
+            second.request,
+            Ms(started.at),
+            standing(first, second)
+        );
+        let was_left = first.request.closing == Closing::Disconnected
+            && first.lease_end.from <= second.claim.to;
         // Without assumptions about speed, all that is known of a claim is that its request was sent.
         let is_timeless = second.claim.to < first.request.sent.at + case.lease - case.drift
-            || first.sure_ending().is_some_and(|ending| ending.stores && ending.window.to < second.request.sent.at)
+            || first
+                .sure_ending()
+                .is_some_and(|ending| ending.stores && ending.window.to < second.request.sent.at)
                 && first.request.outcome == Outcome::Own
                 && second.claim.to < first.request.sent.at + case.ttl - case.drift;
         let finding = Finding::new(rule, second.request, started, message).with_hold(first);
-        let finding = clash.stale.iter().fold(finding, |finding, &stale| finding.with_hold(&self.holds[stale]));
+        let finding = clash
+            .stale
+            .iter()
+            .fold(finding, |finding, &stale| finding.with_hold(&self.holds[stale]));
         Some(finding.beyond_if(was_left).timed_if(!is_timeless))
     }
 }
@@ -91,11 +117,21 @@ fn standing(first: &Hold<'_>, second: &Hold<'_>) -> String {
         false => format!(", and {what} could not end before {}", Ms(end)),
     };
     match first.sure_ending().filter(|ending| ending.stores && ending.began.at <= second.claim.to) {
-        Some(ending) if ending.window.to <= second.claim.to || first.lease_end.from <= second.claim.to => {
+        Some(ending)
+            if ending.window.to <= second.claim.to || first.lease_end.from <= second.claim.to =>
+        {
             let by = Ms(ending.window.to);
-            format!("the response of {holder} had to be stored by {by}{}", lasts("the key", first.key_end.from))
+            format!(
+                "the response of {holder} had to be stored by {by}{}",
+                lasts("the key", first.key_end.from)
+            )
         }
-        _ if first.lease_end.from <= second.claim.to => format!("{holder} had held the key since {since}"),
-        _ => format!("{holder} had held the key since {since}{}", lasts("its lease", first.lease_end.from)),
+        _ if first.lease_end.from <= second.claim.to => {
+            format!("{holder} had held the key since {since}")
+        }
+        _ => format!(
+            "{holder} had held the key since {since}{}",
+            lasts("its lease", first.lease_end.from)
+        ),
     }
 }

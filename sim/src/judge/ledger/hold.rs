@@ -52,11 +52,17 @@ pub(in crate::judge) enum Freed {
 
 impl<'c> Hold<'c> {
     /// The hold under which `request` ran. `ghost` is what else its claims may have left.
-    pub fn of_run(case: &'c Case<'c>, request: &'c Exchange<'c>, ghost: Option<&Self>) -> Option<Self> {
+    pub fn of_run(
+        case: &'c Case<'c>,
+        request: &'c Exchange<'c>,
+        ghost: Option<&Self>,
+    ) -> Option<Self> {
         let run = case.run_of(request)?;
         let claim = match request.server {
             HARNESS => request.life(),
-            server => span(case.trip_start(server, run.started.at, request.sent.at), run.started.at),
+            server => {
+                span(case.trip_start(server, run.started.at, request.sent.at), run.started.at)
+            }
         };
         let last_claim = ghost.map_or(claim.to, |ghost| ghost.last_claim.max(claim.to));
         let mut hold = Self::new(case, request, claim, last_claim);
@@ -77,7 +83,14 @@ impl<'c> Hold<'c> {
         let troubles = case.troubles(server);
         let was_left = request.run.is_none() && request.closing == Closing::Disconnected;
         // A server need not notice that its client has gone.
-        let served = span(sent, if was_left { resolved.max(case.trip_end(server, sent + case.wait(server))) } else { resolved });
+        let served = span(
+            sent,
+            if was_left {
+                resolved.max(case.trip_end(server, sent + case.wait(server)))
+            } else {
+                resolved
+            },
+        );
         let died = request.run.is_none() && troubles.any(&[Trouble::Dying], served);
         let failed = server != HARNESS && case.may_have_failed(server, served);
         let setbacks = troubles.extent(Trouble::SETBACKS, served).filter(|_| died || failed);
@@ -88,12 +101,14 @@ impl<'c> Hold<'c> {
             None => return None,
         };
         // A try can outlive a waiter that left, and be retried.
-        let last = if was_left { case.trip_end(server, risk.to) } else { case.drained(server, risk.to) };
+        let last =
+            if was_left { case.trip_end(server, risk.to) } else { case.drained(server, risk.to) };
         Some(Self::new(case, request, span(case.trip_start(server, risk.from, sent), last), last))
     }
 
     fn new(case: &Case<'_>, request: &'c Exchange<'c>, claim: Span, last_claim: Time) -> Self {
-        let after = |length: Time| span(claim.from + length - case.drift, last_claim + length + case.drift);
+        let after =
+            |length: Time| span(claim.from + length - case.drift, last_claim + length + case.drift);
         // Either the holder's record or the next claim may decide, so a mixed fleet gets both.
         let choices = || case.setup.servers.iter().map(|server| server.behaviour.freed_by);
         let end_by = |choice| match choice {
@@ -124,16 +139,24 @@ impl<'c> Hold<'c> {
         let troubles = case.troubles(server);
         let stopped = run.ended.or(run.abandoned).map_or(case.end.at, |stopped| stopped.at);
         let held = span(self.claim.from, self.ending.map_or(stopped, |ending| ending.window.to));
-        let first = |kinds, window: Span| troubles.extent(kinds, window).map_or(window.to + 1, |found| found.from);
+        let first = |kinds, window: Span| {
+            troubles.extent(kinds, window).map_or(window.to + 1, |found| found.from)
+        };
         let kept_until = first(Trouble::SETBACKS, held);
-        let last_renewal = case.trip_end(server, first(&[Trouble::Dying], span(started, stopped))).max(held.to);
-        let extend = |end: Span, length| span(end.from.max(kept_until), end.to.max(last_renewal + length + case.drift));
+        let last_renewal =
+            case.trip_end(server, first(&[Trouble::Dying], span(started, stopped))).max(held.to);
+        let extend = |end: Span, length| {
+            span(end.from.max(kept_until), end.to.max(last_renewal + length + case.drift))
+        };
         self.lease_end = extend(self.lease_end, case.lease);
         self.key_end = extend(self.key_end, case.ttl);
     }
 
     fn store(&mut self, case: &Case<'_>, ending: Ending, ttl_from: TtlFrom) {
-        let restarted = span(ending.window.from + case.ttl - case.drift, ending.window.to + case.ttl + case.drift);
+        let restarted = span(
+            ending.window.from + case.ttl - case.drift,
+            ending.window.to + case.ttl + case.drift,
+        );
         let is_in_time = ending.is_sure && ending.window.to < self.key_end.from;
         if ttl_from == TtlFrom::Completion {
             self.key_end.to = self.key_end.to.max(restarted.to);
@@ -168,7 +191,10 @@ impl<'c> Hold<'c> {
 
     /// The earliest that its record can have been gone.
     pub fn gone(&self) -> Time {
-        let cancelled = self.run.and_then(|run| run.abandoned).filter(|_| self.request.closing == Closing::Disconnected);
+        let cancelled = self
+            .run
+            .and_then(|run| run.abandoned)
+            .filter(|_| self.request.closing == Closing::Disconnected);
         let released = self.ending.filter(|ending| !ending.stores).map(|ending| ending.window.from);
         // A subject that cancels a run may release its key before the harness sees it hang up.
         self.lost().min(released.or(cancelled.map(|_| self.request.closed.at)).unwrap_or(NEVER))
@@ -177,7 +203,13 @@ impl<'c> Hold<'c> {
     /// When its record can have been in the store.
     pub fn presence(&self) -> Span {
         let released = self.sure_ending().filter(|ending| !ending.stores);
-        span(self.claim.from, released.map_or(NEVER, |ending| ending.window.to).min(self.key_end.to).min(self.replaced))
+        span(
+            self.claim.from,
+            released
+                .map_or(NEVER, |ending| ending.window.to)
+                .min(self.key_end.to)
+                .min(self.replaced),
+        )
     }
 
     /// When it surely stopped keeping duplicates waiting, and why.
@@ -210,10 +242,12 @@ fn ending(case: &Case<'_>, request: &Exchange<'_>, run: &Run<'_>) -> Option<Endi
         None => return None,
     };
     let is_answered = request.closed > began
-        && (request.outcome == Outcome::Own || run.response.is_none() && request.outcome == Outcome::Error);
+        && (request.outcome == Outcome::Own
+            || run.response.is_none() && request.outcome == Outcome::Error);
     let done = if is_answered { request.closed.at } else { case.trip_end(server, began.at) };
     let work = span(began.at, done);
-    let died = !is_answered && case.troubles(server).any(&[Trouble::Down], span(run.started.at, done));
+    let died =
+        !is_answered && case.troubles(server).any(&[Trouble::Down], span(run.started.at, done));
     let is_sure = server == HARNESS || !(died || case.may_have_failed(server, work));
     let last = match (is_sure, is_answered) {
         (true, _) => done,

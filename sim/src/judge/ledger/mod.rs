@@ -30,7 +30,8 @@ pub(super) struct Ledger<'c> {
 
 impl<'c> Ledger<'c> {
     pub fn new(case: &'c Case<'c>, index: usize) -> Self {
-        let requests: Vec<_> = case.facts.keys[index].iter().map(|&it| &case.facts.requests[it]).collect();
+        let requests: Vec<_> =
+            case.facts.keys[index].iter().map(|&it| &case.facts.requests[it]).collect();
         let mut holds = Vec::new();
         for request in &requests {
             let ghost = Hold::ghost(case, request);
@@ -40,7 +41,8 @@ impl<'c> Ledger<'c> {
         mark_takeovers(&mut holds);
         mark_replacements(&mut holds);
         let presences = Timeline::new(holds.iter().map(Hold::presence).zip(0..));
-        let mut ledger = Self { index, requests, holds, clash: None, openings: Vec::new(), presences };
+        let mut ledger =
+            Self { index, requests, holds, clash: None, openings: Vec::new(), presences };
         ledger.clash = clash::first(case, &ledger);
         ledger.openings = opening::all(case, &ledger);
         ledger
@@ -64,13 +66,18 @@ impl<'c> Ledger<'c> {
     /// The index of the hold under which the request with this index ran, if it is of this key.
     pub fn place_of(&self, request: usize) -> Option<usize> {
         let place = self.holds.partition_point(|hold| (hold.request.id as usize) < request);
-        self.holds.get(place).filter(|hold| hold.request.id as usize == request && hold.run.is_some()).map(|_| place)
+        self.holds
+            .get(place)
+            .filter(|hold| hold.request.id as usize == request && hold.run.is_some())
+            .map(|_| place)
     }
 
     /// Each request that got the response of another with this key, and that other's hold.
     pub fn replays(&self, case: &Case<'_>) -> impl Iterator<Item = (&'c Exchange<'c>, &Hold<'c>)> {
         self.requests.iter().filter_map(|&request| match request.outcome {
-            Outcome::Replay(run) => Some((request, &self.holds[self.place_of(case.facts.runs[run].request)?])),
+            Outcome::Replay(run) => {
+                Some((request, &self.holds[self.place_of(case.facts.runs[run].request)?]))
+            }
             _ => None,
         })
     }
@@ -78,10 +85,13 @@ impl<'c> Ledger<'c> {
     /// The mismatches that no other request's record explains, each with the last one that was there.
     pub fn false_mismatches(&self) -> impl Iterator<Item = (&'c Exchange<'c>, Option<&Hold<'c>>)> {
         let refused = self.requests.iter().filter(|request| request.outcome == Outcome::Mismatch);
-        refused.filter(|request| self.rivals(request, request.life()).next().is_none()).take(1).map(|&request| {
-            let before = self.present(span(0, request.sent.at)).max_by_key(|hold| hold.presence().to);
-            (request, before.filter(|hold| !hold.is_for(request)))
-        })
+        refused.filter(|request| self.rivals(request, request.life()).next().is_none()).take(1).map(
+            |&request| {
+                let before =
+                    self.present(span(0, request.sent.at)).max_by_key(|hold| hold.presence().to);
+                (request, before.filter(|hold| !hold.is_for(request)))
+            },
+        )
     }
 }
 
@@ -95,7 +105,8 @@ fn mark_takeovers(holds: &mut [Hold<'_>]) {
         let hold = &holds[index];
         let last = hold.sure_ending().map_or(NEVER, |ending| ending.window.to).min(hold.key_end.to);
         let first_in = |claims: &Timeline<usize>| {
-            let others = claims.meeting(span(hold.lease_end.from, last)).filter(|&other| other != index);
+            let others =
+                claims.meeting(span(hold.lease_end.from, last)).filter(|&other| other != index);
             let taker = others.map(|other| &holds[other]).find(|other| other.is_for(hold.request));
             taker.map_or(NEVER, |taker| taker.claim.from.max(hold.lease_end.from))
         };
@@ -137,6 +148,8 @@ impl Replacements {
     }
 
     fn of(&self, claimed: Time) -> Time {
-        self.0.get(self.0.partition_point(|&(before, _)| before <= claimed)).map_or(NEVER, |&(_, gone)| gone)
+        self.0
+            .get(self.0.partition_point(|&(before, _)| before <= claimed))
+            .map_or(NEVER, |&(_, gone)| gone)
     }
 }

@@ -37,7 +37,8 @@ impl Opening<'_> {
 pub(super) fn all<'c>(case: &Case<'_>, ledger: &Ledger<'c>) -> Vec<Opening<'c>> {
     let holds = &ledger.holds;
     let blocking = Timeline::new(holds.iter().map(Hold::blocking).zip(0..));
-    let mut by_end: Vec<usize> = (0..holds.len()).filter(|&hold| holds[hold].blocking().length() >= 0).collect();
+    let mut by_end: Vec<usize> =
+        (0..holds.len()).filter(|&hold| holds[hold].blocking().length() >= 0).collect();
     by_end.sort_by_key(|&hold| (holds[hold].freed().0, holds[hold].run.is_some()));
     let mut openings = Vec::new();
     for &request in ledger.requests.iter().filter(|request| request.server != HARNESS) {
@@ -49,8 +50,13 @@ pub(super) fn all<'c>(case: &Case<'_>, ledger: &Ledger<'c>) -> Vec<Opening<'c>> 
         };
         // With nobody else in its way, a request has no call to lose to a claim of its own.
         let is_alone = request.outcome == Outcome::Conflict
-            && blocking.meeting(life).filter(blocks).all(|hold| holds[hold].request.id == request.id);
-        let mut after = by_end[..by_end.partition_point(|&hold| holds[hold].freed().0 < life.from)].last().copied();
+            && blocking
+                .meeting(life)
+                .filter(blocks)
+                .all(|hold| holds[hold].request.id == request.id);
+        let mut after = by_end[..by_end.partition_point(|&hold| holds[hold].freed().0 < life.from)]
+            .last()
+            .copied();
         let mut from = life.from;
         for hold in blocking.meeting(life).filter(blocks).filter(|_| !is_alone) {
             let blocked = holds[hold].blocking();
@@ -82,17 +88,23 @@ fn open<'c>(
     let is_refused = match request.outcome {
         Outcome::Conflict | Outcome::Refusal => {
             let last_try = ledger.last_try(case, request);
-            let may_mismatch = request.outcome == Outcome::Refusal && ledger.rivals(request, request.life()).next().is_some();
+            let may_mismatch = request.outcome == Outcome::Refusal
+                && ledger.rivals(request, request.life()).next().is_some();
             during.contains(last_try.from) && during.contains(last_try.to) && !may_mismatch
         }
         _ => false,
     };
     let mut opening = Opening { request, during, after, due, is_refused, missed: None };
     let freed = after.map(|hold| ledger.holds[hold].freed().1);
-    let must_notice = case.behaviour(request.server).waiter_takes_over || opening.is_on_arrival() || freed == Some(Freed::Stored);
-    let is_overdue = must_notice && due < during.to && !case.troubles(request.server).any(&[Trouble::Down], span(request.sent.at, due));
+    let must_notice = case.behaviour(request.server).waiter_takes_over
+        || opening.is_on_arrival()
+        || freed == Some(Freed::Stored);
+    let is_overdue = must_notice
+        && due < during.to
+        && !case.troubles(request.server).any(&[Trouble::Down], span(request.sent.at, due));
     // A conflict status can also be how a subject reports a store that failed.
-    let is_failure = request.response().is_some_and(|response| response.status >= 500) && case.may_have_failed(request.server, request.life());
+    let is_failure = request.response().is_some_and(|response| response.status >= 500)
+        && case.may_have_failed(request.server, request.life());
     if is_overdue || is_refused && !is_failure {
         opening.missed = Some(blame(case, ledger, &opening, is_overdue));
     }
@@ -103,10 +115,13 @@ fn open<'c>(
 fn next_poll(case: &Case<'_>, request: &Exchange<'_>, from: Time) -> Time {
     let (server, waited) = (request.server, from - request.sent.at);
     let troubles = case.troubles(server);
-    let (longest, errand) = (micros(case.behaviour(server).max_poll), case.trip(server, from) + case.drift);
+    let (longest, errand) =
+        (micros(case.behaviour(server).max_poll), case.trip(server, from) + case.drift);
     // The gap that holds `from` began no later, and each gap is the time waited plus the first.
     let current = (FIRST_GAP << (waited / FIRST_GAP + 1).max(1).ilog2()).min(longest);
-    match case.is_reference(server) && !troubles.any(Trouble::DELAYS, span(from, from + current + errand)) {
+    match case.is_reference(server)
+        && !troubles.any(Trouble::DELAYS, span(from, from + current + errand))
+    {
         true => from + current + errand,
         false => troubles.done_by(from, longest + errand),
     }
@@ -116,25 +131,45 @@ fn blame(case: &Case<'_>, ledger: &Ledger<'_>, opening: &Opening<'_>, is_overdue
     let request = opening.request;
     let fallback = if is_overdue { Rule::PollBound } else { Rule::HonestConflict };
     if ledger.rivals(request, opening.during).next().is_some() && request.outcome.is_refusal() {
-        return if case.behaviour(request.server).mismatch_waits { fallback } else { Rule::Mismatch };
+        return if case.behaviour(request.server).mismatch_waits {
+            fallback
+        } else {
+            Rule::Mismatch
+        };
     }
-    let is_hindered = is_overdue && opening.is_on_arrival() && !opening.is_refused
-        && case.troubles(request.server).any(&[Trouble::Meddled], span(request.sent.at, opening.due));
+    let is_hindered = is_overdue
+        && opening.is_on_arrival()
+        && !opening.is_refused
+        && case
+            .troubles(request.server)
+            .any(&[Trouble::Meddled], span(request.sent.at, opening.due));
     let Some(hold) = opening.after.map(|hold| &ledger.holds[hold]) else {
         return match () {
             () if is_hindered => Rule::Unhindered,
-            () if ledger.lost_own_claim(request) || ledger.namesake(case, opening.during).is_none() => {
-                if opening.is_refused { Rule::HonestConflict } else { fallback }
+            () if ledger.lost_own_claim(request)
+                || ledger.namesake(case, opening.during).is_none() =>
+            {
+                if opening.is_refused {
+                    Rule::HonestConflict
+                } else {
+                    fallback
+                }
             }
             () => Rule::Isolation,
         };
     };
     // A request that asked the store and was still turned away shows a fault in the record. One
     // that did not ask shows a fault in the waiting.
-    let asking = span(case.trip_end(request.server, opening.during.from), opening.due.min(opening.during.to) - 4 * case.hop);
+    let asking = span(
+        case.trip_end(request.server, opening.during.from),
+        opening.due.min(opening.during.to) - 4 * case.hop,
+    );
     let has_asked = opening.is_on_arrival() && !is_hindered
-        || case.calls_for(request, asking).any(|call| matches!(call.ended, Some((_, Fate::Replied))));
-    let is_unproven = hold.request.outcome == Outcome::Own && hold.run.is_some_and(|run| run.replayed.is_none_or(|at| at > request.closed));
+        || case
+            .calls_for(request, asking)
+            .any(|call| matches!(call.ended, Some((_, Fate::Replied))));
+    let is_unproven = hold.request.outcome == Outcome::Own
+        && hold.run.is_some_and(|run| run.replayed.is_none_or(|at| at > request.closed));
     match hold.freed().1 {
         _ if has_asked && hold.key_end.to < opening.during.from => Rule::Expiry,
         Freed::Released | Freed::KeyEnded if has_asked => Rule::Expiry,
@@ -155,7 +190,14 @@ impl<'c> Ledger<'c> {
         }
         let wait_end = (life.from + case.wait(server) - case.drift).clamp(life.from, life.to);
         // Others may count a try as the last if the wait ran out while it was on its way.
-        span(if case.is_reference(server) { wait_end } else { case.trip_start(server, wait_end, life.from) }, life.to)
+        span(
+            if case.is_reference(server) {
+                wait_end
+            } else {
+                case.trip_start(server, wait_end, life.from)
+            },
+            life.to,
+        )
     }
 
     /// Whether a claim of `request`'s own can have won without its knowing.
@@ -167,22 +209,41 @@ impl<'c> Ledger<'c> {
     pub fn namesake<'a>(&self, case: &'a Case<'a>, window: Span) -> Option<&'a Exchange<'a>> {
         const MOST_CONSIDERED: usize = 64;
         let facts = &case.facts;
-        let others = facts.families[self.requests.first()?.family?].iter().filter(|&&ledger| ledger != self.index);
+        let others = facts.families[self.requests.first()?.family?]
+            .iter()
+            .filter(|&&ledger| ledger != self.index);
         let requests = others.flat_map(|&ledger| &facts.keys[ledger]).take(MOST_CONSIDERED);
-        requests.map(|&request| &facts.requests[request]).find(|other| case.run_of(other).is_some_and(|run| run.started.at <= window.to))
+        requests
+            .map(|&request| &facts.requests[request])
+            .find(|other| case.run_of(other).is_some_and(|run| run.started.at <= window.to))
     }
 
     /// The first missed opening that is `rule`'s. `why` adds what that rule has to say.
-    pub fn missed_under(&self, case: &Case<'_>, rule: Rule, why: impl FnOnce(&Opening<'_>) -> String) -> Option<Finding> {
+    pub fn missed_under(
+        &self,
+        case: &Case<'_>,
+        rule: Rule,
+        why: impl FnOnce(&Opening<'_>) -> String,
+    ) -> Option<Finding> {
         let opening = self.openings.iter().find(|opening| opening.missed == Some(rule))?;
         let (request, hold) = (opening.request, opening.after.map(|hold| &self.holds[hold]));
-        let state = hold.map_or("no other request with its key can have been running".to_owned(), freeing);
-        let due = if opening.is_refused { String::new() } else { format!(", so it was due by {}", Ms(opening.due)) };
-        let message = format!("{request} {}, though {state}{due}{}", case.fate(request), why(opening));
+        let state =
+            hold.map_or("no other request with its key can have been running".to_owned(), freeing);
+        let due = if opening.is_refused {
+            String::new()
+        } else {
+            format!(", so it was due by {}", Ms(opening.due))
+        };
+        let message =
+            format!("{request} {}, though {state}{due}{}", case.fate(request), why(opening));
         let finding = Finding::new(rule, request, case.resolved(request), message);
         let finding = hold.into_iter().fold(finding, Finding::with_hold);
         let is_timeless = opening.is_refused && opening.is_on_arrival();
-        Some(finding.timed_if(!is_timeless).beyond_if(hold.is_none() && self.lost_own_claim(request)))
+        Some(
+            finding
+                .timed_if(!is_timeless)
+                .beyond_if(hold.is_none() && self.lost_own_claim(request)),
+        )
     }
 }
 
@@ -192,7 +253,9 @@ fn freeing(hold: &Hold<'_>) -> String {
     match freed {
         Freed::Stored => format!("the response of `{name}` had to be stored by {by}"),
         Freed::Released => format!("`{name}` had to release the key by {by}"),
-        Freed::LeaseEnded if hold.run.is_none() => format!("any lease that `{name}` left behind had ended by {by}"),
+        Freed::LeaseEnded if hold.run.is_none() => {
+            format!("any lease that `{name}` left behind had ended by {by}")
+        }
         Freed::LeaseEnded => format!("the lease of `{name}` had ended by {by}"),
         Freed::KeyEnded => format!("the key of `{name}` had ended by {by}"),
         Freed::Replaced => format!("`{name}` had lost the key by {by}"),

@@ -6,7 +6,9 @@ use std::collections::BTreeMap;
 use crate::judge::case::{Case, Closing, Exchange, Trouble};
 use crate::judge::finding::Finding;
 use crate::judge::ledger::Ledger;
-use crate::judge::time::{MILLISECOND, Moment, Ms, SECOND, Span, Tally, Time, micros, span, within};
+use crate::judge::time::{
+    MILLISECOND, Moment, Ms, SECOND, Span, Tally, Time, micros, span, within,
+};
 use crate::terms::{FaultKind, Rule, ServerId};
 
 /// The calls that one operation may take, such as `BEGIN`, a write, a read and `COMMIT`.
@@ -45,19 +47,28 @@ fn spinning(case: &Case<'_>, ledgers: &[Ledger<'_>], server: ServerId) -> Option
         let account = accounts.entry(family(call.about)).or_default();
         (account.calls, account.last_call) = (account.calls + 1, Some(call.sent));
     }
-    for delivery in traffic.deliveries.iter().filter(|delivery| delivery.about.is_some() || !delivery.forged) {
+    for delivery in
+        traffic.deliveries.iter().filter(|delivery| delivery.about.is_some() || !delivery.forged)
+    {
         accounts.entry(family(delivery.about)).or_default().wakes.add(delivery.at, delivery.count);
     }
     let mut whole = accounts.remove(&None).unwrap_or_default();
     // Housekeeping, such as deleting ended rows.
     whole.operations = OPENING_TRIES + case.end.at / SECOND;
-    for (index, request) in requests.iter().enumerate().filter(|(_, request)| request.server == server) {
+    for (index, request) in
+        requests.iter().enumerate().filter(|(_, request)| request.server == server)
+    {
         let Some(ledger) = request.ledger else { continue };
         let account = accounts.entry(request.family).or_default();
         let waiting = waiting(case, request);
-        let wakes = account.wakes.during(waiting) + whole.wakes.during(waiting) + traffic.subscriptions.during(waiting);
-        let local_wakes = ledgers[ledger].present(waiting).filter(|hold| hold.run.is_some()).count() as i64;
-        account.operations = account.operations.saturating_add(scheduled(case, request, waiting) + wakes + local_wakes);
+        let wakes = account.wakes.during(waiting)
+            + whole.wakes.during(waiting)
+            + traffic.subscriptions.during(waiting);
+        let local_wakes =
+            ledgers[ledger].present(waiting).filter(|hold| hold.run.is_some()).count() as i64;
+        account.operations = account
+            .operations
+            .saturating_add(scheduled(case, request, waiting) + wakes + local_wakes);
         account.first_request.get_or_insert(index);
     }
     let width = if case.is_reference(server) { 1 } else { CALLS_PER_OPERATION };
@@ -70,10 +81,15 @@ fn spinning(case: &Case<'_>, ledgers: &[Ledger<'_>], server: ServerId) -> Option
         );
         Some(Finding::of_server(Rule::BoundedLoad, server, account.last_call?, message))
     };
-    let is_excess = |account: &Account| account.calls > account.operations.saturating_mul(2 * width);
+    let is_excess =
+        |account: &Account| account.calls > account.operations.saturating_mul(2 * width);
     for account in accounts.values() {
-        if let Some(request) = account.first_request.map(|request| &requests[request]).filter(|_| is_excess(account)) {
-            return Some(excess(account, format!("for the key of `{}`", request.name))?.with(request));
+        if let Some(request) =
+            account.first_request.map(|request| &requests[request]).filter(|_| is_excess(account))
+        {
+            return Some(
+                excess(account, format!("for the key of `{}`", request.name))?.with(request),
+            );
         }
         whole.calls += account.calls;
         whole.operations = whole.operations.saturating_add(account.operations);
@@ -93,8 +109,12 @@ fn waiting(case: &Case<'_>, request: &Exchange<'_>) -> Span {
 fn scheduled(case: &Case<'_>, request: &Exchange<'_>, waiting: Span) -> i64 {
     let (behaviour, troubles) = (case.behaviour(request.server), case.troubles(request.server));
     let tries = OPENING_TRIES + waiting.length() / micros(behaviour.max_poll).max(MILLISECOND);
-    let run = case.run_of(request).map(|run| span(run.started.at, run.ended.or(run.abandoned).unwrap_or(case.end).at));
-    let renewals = run.filter(|_| behaviour.renews).map_or(0, |run| RENEWALS_PER_LEASE * run.length() / case.lease.max(MILLISECOND));
+    let run = case
+        .run_of(request)
+        .map(|run| span(run.started.at, run.ended.or(run.abandoned).unwrap_or(case.end).at));
+    let renewals = run
+        .filter(|_| behaviour.renews)
+        .map_or(0, |run| RENEWALS_PER_LEASE * run.length() / case.lease.max(MILLISECOND));
     // A release that follows a failed claim is retried after the answer.
     let last = run.map_or(waiting.to, |run| run.to).max(request.closed.at);
     let active = span(waiting.from, case.trip_end(request.server, last).min(case.end.at));
@@ -103,7 +123,9 @@ fn scheduled(case: &Case<'_>, request: &Exchange<'_>, waiting: Span) -> i64 {
 
 fn hammering(case: &Case<'_>, server: ServerId) -> Option<Finding> {
     let traffic = case.traffic(server);
-    let refusals = case.facts.faults.iter().filter(|fault| fault.plan.kind == FaultKind::RefuseSubscribe && fault.plan.targets(server));
+    let refusals = case.facts.faults.iter().filter(|fault| {
+        fault.plan.kind == FaultKind::RefuseSubscribe && fault.plan.targets(server)
+    });
     refusals.filter_map(|fault| Some(span(fault.began?.at, fault.ended))).find_map(|refused| {
         let attempts = within(&traffic.subscribe_attempts, refused, |attempt| attempt.at);
         attempts.iter().enumerate().find_map(|(index, &first)| {

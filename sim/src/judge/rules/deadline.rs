@@ -14,32 +14,67 @@ pub(super) fn of_request(case: &Case<'_>, request: &Exchange<'_>) -> Option<Find
     let finding = |at, message| Finding::new(Rule::Deadline, request, at, message).timed();
     let resolved = case.resolved(request);
     // Others may finish the sleep in which the wait runs out.
-    let last_gap = if case.is_reference(server) || wait == 0 { 0 } else { micros(case.behaviour(server).max_poll) };
-    if let Some((due, store)) = overdue(case, request, request.sent.at, wait + last_gap, resolved.at) {
-        let message = format!("{request} {}, not by {}: its wait is {}, and {}", case.fate(request), Ms(due), Ms(wait), told(store));
+    let last_gap = if case.is_reference(server) || wait == 0 {
+        0
+    } else {
+        micros(case.behaviour(server).max_poll)
+    };
+    if let Some((due, store)) =
+        overdue(case, request, request.sent.at, wait + last_gap, resolved.at)
+    {
+        let message = format!(
+            "{request} {}, not by {}: its wait is {}, and {}",
+            case.fate(request),
+            Ms(due),
+            Ms(wait),
+            told(store)
+        );
         return Some(finding(resolved, message).beyond_if(store.is_some()));
     }
     let ended = case.run_of(request)?.ended?;
-    let (due, store) = overdue(case, request, ended.at, micros(case.behaviour(server).store_deadline?), request.closed.at)?;
-    let message = format!("{request} {}, not by {}: its handler ended at {}, and {}", case.answer(request), Ms(due), Ms(ended.at), told(store));
+    let (due, store) = overdue(
+        case,
+        request,
+        ended.at,
+        micros(case.behaviour(server).store_deadline?),
+        request.closed.at,
+    )?;
+    let message = format!(
+        "{request} {}, not by {}: its handler ended at {}, and {}",
+        case.answer(request),
+        Ms(due),
+        Ms(ended.at),
+        told(store)
+    );
     Some(finding(request.closed, message).with_event(ended).beyond_if(store.is_some()))
 }
 
 /// If `done` is too long after `from`: when it was due, and the store's deadline if that counted.
-fn overdue(case: &Case<'_>, request: &Exchange<'_>, from: Time, length: Time, done: Time) -> Option<(Time, Option<Time>)> {
+fn overdue(
+    case: &Case<'_>,
+    request: &Exchange<'_>,
+    from: Time,
+    length: Time,
+    done: Time,
+) -> Option<(Time, Option<Time>)> {
     let (server, troubles) = (request.server, case.troubles(request.server));
     if done <= from + length {
         return None;
     }
-    let calm = from + length + case.trip(server, from) + case.trip(server, from + length) + case.drift;
+    let calm =
+        from + length + case.trip(server, from) + case.trip(server, from + length) + case.drift;
     let (due, store) = match troubles.any(Trouble::SETBACKS, span(from, calm)) {
         false => (calm, None),
         true => {
             let deadline = micros(case.behaviour(server).store_deadline?);
-            (calm + 2 * deadline + troubles.total(Trouble::Paused, span(from, done)), Some(deadline))
+            (
+                calm + 2 * deadline + troubles.total(Trouble::Paused, span(from, done)),
+                Some(deadline),
+            )
         }
     };
-    (done > due && !troubles.any(&[Trouble::Down], span(request.sent.at, due))).then_some((due, store))
+    (done > due && !troubles.any(&[Trouble::Down], span(request.sent.at, due)))
+        .then_some((due, store))
 }
 
 fn told(store_deadline: Option<Time>) -> String {

@@ -8,10 +8,15 @@ use crate::profile::FreedBy;
 use crate::terms::Rule;
 
 pub(super) fn of_key(case: &Case<'_>, ledger: &Ledger<'_>, found: &mut Vec<Finding>) {
-    let refusals = ledger.false_mismatches().filter_map(|(request, before)| Some((request, before?)));
-    found.extend(ledger.replays(case).find_map(|(request, source)| outlived(case, request, source)));
+    let refusals =
+        ledger.false_mismatches().filter_map(|(request, before)| Some((request, before?)));
+    found
+        .extend(ledger.replays(case).find_map(|(request, source)| outlived(case, request, source)));
     found.extend(refusals.filter_map(|(request, source)| outlived(case, request, source)));
-    found.extend(ledger.missed_under(case, Rule::Expiry, |_| "; a key that is free must run again".to_owned()));
+    found
+        .extend(ledger.missed_under(case, Rule::Expiry, |_| {
+            "; a key that is free must run again".to_owned()
+        }));
 }
 
 /// `request` was answered from the record of `source`, which was to be gone.
@@ -23,7 +28,10 @@ fn outlived(case: &Case<'_>, request: &Exchange<'_>, source: &Hold<'_>) -> Optio
         Some(status) if is_released => format!("the {status} of {holder} had to release the key"),
         None if is_released => format!("{holder} threw, which had to release the key"),
         _ if source.key_end.to < request.sent.at => {
-            format!("the key of {holder} had a ttl of {ttl}, and had ended by {}", Ms(source.key_end.to))
+            format!(
+                "the key of {holder} had a ttl of {ttl}, and had ended by {}",
+                Ms(source.key_end.to)
+            )
         }
         _ => return None,
     };
@@ -35,9 +43,13 @@ fn outlived(case: &Case<'_>, request: &Exchange<'_>, source: &Hold<'_>) -> Optio
 pub(super) fn of_records(case: &Case<'_>, found: &mut Vec<Finding>) {
     found.extend(case.facts.inspections.iter().find_map(|&(at, request, record)| {
         let (request, record) = (&case.facts.requests[request], record?);
-        let may_be_endless = record.status.is_none() && case.behaviour(request.server).freed_by == FreedBy::Never;
+        let may_be_endless =
+            record.status.is_none() && case.behaviour(request.server).freed_by == FreedBy::Never;
         (record.ttl_left_ms.is_none() && !may_be_endless).then(|| {
-            let message = format!("the record of {request} had no end at {}, so its key would never expire", Ms(at.at));
+            let message = format!(
+                "the record of {request} had no end at {}, so its key would never expire",
+                Ms(at.at)
+            );
             Finding::new(Rule::Expiry, request, at, message)
         })
     }));

@@ -11,24 +11,37 @@ pub(super) fn of_request(case: &Case<'_>, request: &Exchange<'_>) -> Option<Find
     if request.ledger.is_none() || request.server == HARNESS {
         return None;
     }
-    let why = match case.facts.faults.iter().find(|fault| bars_writes(case, fault, request, started)) {
-        Some(fault) => format!("`{}` had kept its server from writing to the store all that time", fault.plan.kind),
-        None if case.sees_calls && !was_told(case, request, started) => {
-            "none of its server's store calls had succeeded since".to_owned()
-        }
-        None => return None,
-    };
+    let why =
+        match case.facts.faults.iter().find(|fault| bars_writes(case, fault, request, started)) {
+            Some(fault) => format!(
+                "`{}` had kept its server from writing to the store all that time",
+                fault.plan.kind
+            ),
+            None if case.sees_calls && !was_told(case, request, started) => {
+                "none of its server's store calls had succeeded since".to_owned()
+            }
+            None => return None,
+        };
     let message = format!("{request} ran at {}, though {why}", Ms(started.at));
     Some(Finding::new(Rule::FailClosed, request, started, message))
 }
 
-fn bars_writes(case: &Case<'_>, fault: &Injection<'_>, request: &Exchange<'_>, started: Moment) -> bool {
+fn bars_writes(
+    case: &Case<'_>,
+    fault: &Injection<'_>,
+    request: &Exchange<'_>,
+    started: Moment,
+) -> bool {
     use FaultKind::*;
     let plan = fault.plan;
     let is_total = match plan.kind {
-        RefuseWrites | SerializationFailure | HoldCalls | CutBeforeWrite => plan.times.is_none() && plan.nth.is_none(),
+        RefuseWrites | SerializationFailure | HoldCalls | CutBeforeWrite => {
+            plan.times.is_none() && plan.nth.is_none()
+        }
         // A database takes time to stop and serves before the fault ends, so calls tell better.
-        StopDatabase => !case.sees_calls && plan.database.is_none_or(|it| it == case.setup.pair.store),
+        StopDatabase => {
+            !case.sees_calls && plan.database.is_none_or(|it| it == case.setup.pair.store)
+        }
         _ => false,
     };
     is_total
@@ -44,6 +57,7 @@ fn was_told(case: &Case<'_>, request: &Exchange<'_>, started: Moment) -> bool {
     let is_fresh = |ended: Moment| request.sent.at - case.hop <= ended.at && ended < started;
     case.had_reply(request, request.sent, started)
         || case.calls_for(request, earlier).any(|call| {
-            call.about.is_some() && matches!(call.ended, Some((ended, Fate::Replied)) if is_fresh(ended))
+            call.about.is_some()
+                && matches!(call.ended, Some((ended, Fate::Replied)) if is_fresh(ended))
         })
 }

@@ -15,12 +15,21 @@ pub(super) fn of_key(case: &Case<'_>, ledger: &Ledger<'_>, found: &mut Vec<Findi
             format!("; `{name}`, which had lost the key, ended at {ended} and must not free its successor's record")
         })
     }));
-    found.extend(ledger.replays(case).find_map(|(request, source)| overwritten(case, ledger, request, source)));
+    found.extend(
+        ledger
+            .replays(case)
+            .find_map(|(request, source)| overwritten(case, ledger, request, source)),
+    );
     found.extend(ledger.runs().find_map(|hold| withheld(case, hold)));
 }
 
 /// A replay of a run whose record was gone before the replay can have read it.
-fn overwritten(case: &Case<'_>, ledger: &Ledger<'_>, request: &Exchange<'_>, source: &Hold<'_>) -> Option<Finding> {
+fn overwritten(
+    case: &Case<'_>,
+    ledger: &Ledger<'_>,
+    request: &Exchange<'_>,
+    source: &Hold<'_>,
+) -> Option<Finding> {
     let ending = source.ending?;
     if request.run.is_some() || source.replaced >= request.sent.at.max(ending.began.at) {
         return None;
@@ -33,7 +42,11 @@ fn overwritten(case: &Case<'_>, ledger: &Ledger<'_>, request: &Exchange<'_>, sou
         Ms(source.replaced),
         source.request.name,
     );
-    Some(Finding::new(Rule::Fencing, request, request.closed, message).with_hold(source).with_hold(successor))
+    Some(
+        Finding::new(Rule::Fencing, request, request.closed, message)
+            .with_hold(source)
+            .with_hold(successor),
+    )
 }
 
 fn withheld(case: &Case<'_>, hold: &Hold<'_>) -> Option<Finding> {
@@ -43,7 +56,10 @@ fn withheld(case: &Case<'_>, hold: &Hold<'_>) -> Option<Finding> {
         && hold.lost() <= request.closed.at
         && !case.may_have_failed(request.server, span(ending.began.at, request.closed.at));
     is_withheld.then(|| {
-        let message = format!("{request} ran, lost the key and {}; it must still get its own response", case.answer(request));
+        let message = format!(
+            "{request} ran, lost the key and {}; it must still get its own response",
+            case.answer(request)
+        );
         Finding::new(Rule::Fencing, request, request.closed, message).with_hold(hold)
     })
 }

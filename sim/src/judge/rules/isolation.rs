@@ -8,10 +8,17 @@ use crate::terms::Rule;
 
 pub(super) fn of_request(case: &Case<'_>, request: &Exchange<'_>) -> Option<Finding> {
     let finding = |why: String| {
-        Finding::new(Rule::Isolation, request, request.closed, format!("{request} {}, though {why}", case.answer(request)))
+        Finding::new(
+            Rule::Isolation,
+            request,
+            request.closed,
+            format!("{request} {}, though {why}", case.answer(request)),
+        )
     };
     let behaviour = case.behaviour(request.server);
-    let is_refusal = |status| status < 500 && [behaviour.conflict_status, behaviour.mismatch_status].contains(&status);
+    let is_refusal = |status| {
+        status < 500 && [behaviour.conflict_status, behaviour.mismatch_status].contains(&status)
+    };
     match request.outcome {
         Outcome::Replay(run) => {
             let run = &case.facts.runs[run];
@@ -19,7 +26,9 @@ pub(super) fn of_request(case: &Case<'_>, request: &Exchange<'_>) -> Option<Find
             (source.ledger != request.ledger || request.ledger.is_none())
                 .then(|| finding(apart(request, source)).with(source).with_event(run.started))
         }
-        Outcome::Strange if request.key == Key::Absent && is_refusal(request.response()?.status) => {
+        Outcome::Strange
+            if request.key == Key::Absent && is_refusal(request.response()?.status) =>
+        {
             Some(finding("it has no key".to_owned()))
         }
         _ => None,
@@ -27,14 +36,24 @@ pub(super) fn of_request(case: &Case<'_>, request: &Exchange<'_>) -> Option<Find
 }
 
 pub(super) fn of_key(case: &Case<'_>, ledger: &Ledger<'_>, found: &mut Vec<Finding>) {
-    found.extend(ledger.false_mismatches().filter(|(_, before)| before.is_none()).find_map(|(request, _)| {
-        let other = ledger.namesake(case, request.life()).filter(|other| other.fingerprint != request.fingerprint)?;
-        let message = format!("{request} {}, as if for {other}, though {}", case.answer(request), apart(request, other));
-        Some(Finding::new(Rule::Isolation, request, request.closed, message).with(other))
-    }));
+    found.extend(ledger.false_mismatches().filter(|(_, before)| before.is_none()).find_map(
+        |(request, _)| {
+            let other = ledger
+                .namesake(case, request.life())
+                .filter(|other| other.fingerprint != request.fingerprint)?;
+            let message = format!(
+                "{request} {}, as if for {other}, though {}",
+                case.answer(request),
+                apart(request, other)
+            );
+            Some(Finding::new(Rule::Isolation, request, request.closed, message).with(other))
+        },
+    ));
     found.extend(ledger.missed_under(case, Rule::Isolation, |opening| {
         let other = ledger.namesake(case, opening.during);
-        other.map_or_else(String::new, |other| format!("; it seems to have waited for {other}, but {}", apart(opening.request, other)))
+        other.map_or_else(String::new, |other| {
+            format!("; it seems to have waited for {other}, but {}", apart(opening.request, other))
+        })
     }));
 }
 

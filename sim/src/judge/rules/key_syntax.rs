@@ -13,7 +13,9 @@ pub(super) fn of_request(case: &Case<'_>, request: &Exchange<'_>) -> Option<Find
     // An HTTP server may hang up on a header that it dislikes, so no answer proves nothing.
     let is_served = request.run.is_some() || request.response().is_some();
     let why = match request.key {
-        Key::Malformed(flaw) if is_served && !is_refused => format!("its key {} {flaw} and must get 400", shown(request)),
+        Key::Malformed(flaw) if is_served && !is_refused => {
+            format!("its key {} {flaw} and must get 400", shown(request))
+        }
         Key::Valid(_) if is_refused => format!("its key {} is well formed", shown(request)),
         Key::Absent if is_refused => "a request needs no key".to_owned(),
         _ => return None,

@@ -13,7 +13,8 @@ use crate::judge::time::{MILLISECOND, Moment, Ms, Span, Time, span, within};
 use crate::profile::{Bodies, Layout};
 use crate::terms::{HARNESS, Rule};
 
-const NEVER_STORED: [&str; 5] = ["content-length", "transfer-encoding", "connection", "keep-alive", "idempotent-replayed"];
+const NEVER_STORED: [&str; 5] =
+    ["content-length", "transfer-encoding", "connection", "keep-alive", "idempotent-replayed"];
 
 /// A flaw, as the end of a sentence about the record.
 type Checked = Result<(), String>;
@@ -38,7 +39,9 @@ pub(super) fn of_run(case: &Case<'_>, ledgers: &[Ledger<'_>], found: &mut Vec<Fi
 }
 
 fn missing(ledger: &Ledger<'_>, request: &Exchange<'_>, at: Moment) -> Option<String> {
-    ledger.present(span(at.at, at.at)).find(|hold| hold.run.is_some() && hold.claim.to <= at.at && hold.gone() > at.at)?;
+    ledger
+        .present(span(at.at, at.at))
+        .find(|hold| hold.run.is_some() && hold.claim.to <= at.at && hold.gone() > at.at)?;
     Some(format!("is missing or has ended: it must be under the identity {}", identity(request)?))
 }
 
@@ -68,50 +71,88 @@ fn check(case: &Case<'_>, ledger: &Ledger<'_>, record: &Record, read: Span) -> C
 fn check_against(case: &Case<'_>, hold: &Hold<'_>, record: &Record, read: Span) -> Checked {
     let wanted = protocol::fingerprint(hold.request.request);
     let has = record.fingerprint.as_deref().unwrap_or("none");
-    require(has == wanted, || format!("has the fingerprint {has}, where the request's is {wanted}"))?;
-    record.ttl_left_ms.map_or(Ok(()), |left| ends_within(left, read, hold.key_end, "its key", case.ttl))?;
+    require(has == wanted, || {
+        format!("has the fingerprint {has}, where the request's is {wanted}")
+    })?;
+    record
+        .ttl_left_ms
+        .map_or(Ok(()), |left| ends_within(left, read, hold.key_end, "its key", case.ttl))?;
     let Some(status) = &record.status else {
         let token = record.token.as_deref().unwrap_or_default();
-        require(is_hex(token, 32), || format!("is running with the token `{token}`, which is not 32 lower-case hex digits"))?;
-        require(record.headers.is_none() && record.body.is_none(), || "has headers or a body, but no status".to_owned())?;
+        require(is_hex(token, 32), || {
+            format!("is running with the token `{token}`, which is not 32 lower-case hex digits")
+        })?;
+        require(record.headers.is_none() && record.body.is_none(), || {
+            "has headers or a body, but no status".to_owned()
+        })?;
         let is_overdue = hold.effective_ending().is_some_and(|ending| ending.window.to < read.from);
         require(!is_overdue, || "is still running after its request has ended".to_owned())?;
         let left = record.lease_left_ms.ok_or("is running, but has no lease")?;
         return ends_within(left, read, hold.lease_end, "its lease", case.lease);
     };
-    require(record.token.is_none() && record.lease_left_ms.is_none(), || "is completed, but still has a token or a lease".to_owned())?;
-    let given = hold.run.and_then(|run| run.response).ok_or("has a status, though its handler has given none")?;
-    require(*status == given.status.to_string(), || format!("has the status `{status}`, where the handler gave {}", given.status))?;
+    require(record.token.is_none() && record.lease_left_ms.is_none(), || {
+        "is completed, but still has a token or a lease".to_owned()
+    })?;
+    let given = hold
+        .run
+        .and_then(|run| run.response)
+        .ok_or("has a status, though its handler has given none")?;
+    require(*status == given.status.to_string(), || {
+        format!("has the status `{status}`, where the handler gave {}", given.status)
+    })?;
     let behaviour = case.behaviour(hold.request.server);
     let body = record.body.as_ref().ok_or("is completed, but has no body")?;
     let json = |body: &Octets| serde_json::from_slice::<serde_json::Value>(body).ok();
-    let is_same = *body == given.body || behaviour.bodies == Bodies::Json && json(body).is_some_and(|it| Some(it) == json(&given.body));
-    require(is_same, || format!("has a body of {} bytes that is not the handler's {}", body.len(), given.body.len()))?;
-    check_headers(record.headers.as_deref().unwrap_or_default(), given, |name| behaviour.replays_header(name))
+    let is_same = *body == given.body
+        || behaviour.bodies == Bodies::Json
+            && json(body).is_some_and(|it| Some(it) == json(&given.body));
+    require(is_same, || {
+        format!("has a body of {} bytes that is not the handler's {}", body.len(), given.body.len())
+    })?;
+    check_headers(record.headers.as_deref().unwrap_or_default(), given, |name| {
+        behaviour.replays_header(name)
+    })
 }
 
 fn ends_within(left_ms: i64, read: Span, lawful: Span, what: &str, length: Time) -> Checked {
     let left = left_ms.clamp(-1 << 40, 1 << 40) * MILLISECOND;
-    require(span(read.from + left - MILLISECOND, read.to + left + MILLISECOND).meets(lawful), || {
-        format!("has {} left of {what}, which does not fit a length of {} and an end from {} to {}", Ms(left), Ms(length), Ms(lawful.from), Ms(lawful.to))
-    })
+    require(
+        span(read.from + left - MILLISECOND, read.to + left + MILLISECOND).meets(lawful),
+        || {
+            format!(
+                "has {} left of {what}, which does not fit a length of {} and an end from {} to {}",
+                Ms(left),
+                Ms(length),
+                Ms(lawful.from),
+                Ms(lawful.to)
+            )
+        },
+    )
 }
 
 fn check_headers(text: &str, given: &Response, is_kept: impl Fn(&str) -> bool) -> Checked {
     let stored: Vec<(String, Octets)> = serde_json::from_str(text)
         .map_err(|error| format!("has headers that are not a JSON array of [name, value] pairs, a character to a byte: {error}"))?;
     for (name, _) in &stored {
-        require(!name.bytes().any(|byte| byte.is_ascii_uppercase()), || format!("has the header name `{name}`, which is not in lower case"))?;
-        require(!NEVER_STORED.contains(&name.as_str()), || format!("has the header `{name}`, which is never stored"))?;
+        require(!name.bytes().any(|byte| byte.is_ascii_uppercase()), || {
+            format!("has the header name `{name}`, which is not in lower case")
+        })?;
+        require(!NEVER_STORED.contains(&name.as_str()), || {
+            format!("has the header `{name}`, which is never stored")
+        })?;
     }
     let joined = |headers: &[(String, Octets)], name: &str| {
-        let values: Vec<&[u8]> = headers.iter().filter(|(has, _)| has == name).map(|(_, value)| &value[..]).collect();
-        (!values.is_empty()).then(|| values.join(if name == "set-cookie" { &b"\n"[..] } else { b", " }))
+        let values: Vec<&[u8]> =
+            headers.iter().filter(|(has, _)| has == name).map(|(_, value)| &value[..]).collect();
+        (!values.is_empty())
+            .then(|| values.join(if name == "set-cookie" { &b"\n"[..] } else { b", " }))
     };
     given.headers.iter().filter(|(name, _)| is_kept(name)).try_for_each(|(name, _)| {
-        let (has, wanted) = (joined(&stored, name), joined(&given.headers, name).unwrap_or_default());
+        let (has, wanted) =
+            (joined(&stored, name), joined(&given.headers, name).unwrap_or_default());
         // A framework may add a charset before the library sees the response.
-        let fits = has.is_some_and(|has| has == wanted || name == "content-type" && has.starts_with(&wanted));
+        let fits = has
+            .is_some_and(|has| has == wanted || name == "content-type" && has.starts_with(&wanted));
         require(fits, || format!("lacks the handler's `{name}: {}`", wanted.escape_ascii()))
     })
 }
@@ -123,7 +164,10 @@ fn is_hex(text: &str, length: usize) -> bool {
 fn malformed_payload(case: &Case<'_>) -> Option<Finding> {
     let &(at, payload) = case.facts.overheard.iter().find(|(_, payload)| !is_hex(payload, 64))?;
     let shown: String = payload.chars().take(100).collect();
-    let message = format!("the payload `{shown}`, heard at {}, is not an identity in 64 lower-case hex digits", Ms(at.at));
+    let message = format!(
+        "the payload `{shown}`, heard at {}, is not an identity in 64 lower-case hex digits",
+        Ms(at.at)
+    );
     Some(Finding::of_server(Rule::Layout, 1, at, message).cosmetic())
 }
 
@@ -143,7 +187,12 @@ fn unheard(case: &Case<'_>, ledgers: &[Ledger<'_>]) -> Option<Finding> {
         let is_owed = window.to < case.end.at
             && !case.troubles(request.server).any(Trouble::SETBACKS, window)
             && case.notifier(request, request.server, window) == NotifierState::Healthy;
-        let message = format!("when {request} ended, the channel carried `{payload}` and never its identity {}", identity(request)?);
-        is_owed.then(|| Finding::new(Rule::Layout, request, at, message).with_hold(hold).timed().cosmetic())
+        let message = format!(
+            "when {request} ended, the channel carried `{payload}` and never its identity {}",
+            identity(request)?
+        );
+        is_owed.then(|| {
+            Finding::new(Rule::Layout, request, at, message).with_hold(hold).timed().cosmetic()
+        })
     })
 }

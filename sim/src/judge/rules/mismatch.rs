@@ -11,15 +11,27 @@ pub(super) fn of_key(case: &Case<'_>, ledger: &Ledger<'_>, found: &mut Vec<Findi
     let rule = Rule::Mismatch;
     let status = |request: &Exchange<'_>| case.behaviour(request.server).mismatch_status;
     found.extend(ledger.clash_under(case, rule, |first, second| {
-        format!(": they differ in their {}, so it had to get {}", difference(first.request, second.request), status(second.request))
+        format!(
+            ": they differ in their {}, so it had to get {}",
+            difference(first.request, second.request),
+            status(second.request)
+        )
     }));
-    found.extend(ledger.replays(case).find(|(request, source)| !source.is_for(request)).map(|(request, source)| {
-        let (answer, part) = (case.answer(request), difference(request, source.request));
-        let message = format!("{request} {answer}, though they differ in their {part}, so it had to get {}", status(request));
-        Finding::new(rule, request, request.closed, message).with_hold(source)
-    }));
+    found.extend(ledger.replays(case).find(|(request, source)| !source.is_for(request)).map(
+        |(request, source)| {
+            let (answer, part) = (case.answer(request), difference(request, source.request));
+            let message = format!(
+                "{request} {answer}, though they differ in their {part}, so it had to get {}",
+                status(request)
+            );
+            Finding::new(rule, request, request.closed, message).with_hold(source)
+        },
+    ));
     found.extend(ledger.false_mismatches().map(|(request, _)| {
-        let message = format!("{request} {}, though no different request can have had its key then", case.answer(request));
+        let message = format!(
+            "{request} {}, though no different request can have had its key then",
+            case.answer(request)
+        );
         Finding::new(rule, request, request.closed, message)
     }));
     found.extend(ledger.openings.iter().find_map(|opening| kept_waiting(case, ledger, opening)));
@@ -36,12 +48,15 @@ fn kept_waiting(case: &Case<'_>, ledger: &Ledger<'_>, opening: &Opening<'_>) -> 
     }
     let (sent, resolved) = (request.sent.at, case.resolved(request));
     let due = case.trip_end(server, sent);
-    let is_late = resolved.at > due && !case.troubles(server).any(&[Trouble::Down], span(sent, due));
+    let is_late =
+        resolved.at > due && !case.troubles(server).any(&[Trouble::Down], span(sent, due));
     if !is_late && request.outcome != Outcome::Conflict {
         return None;
     }
     let mut rivals = ledger.rivals(request, span(sent, sent));
-    let rival = rivals.find(|hold| hold.run.is_some() && hold.claim.to <= sent && hold.gone() > due.min(resolved.at))?;
+    let rival = rivals.find(|hold| {
+        hold.run.is_some() && hold.claim.to <= sent && hold.gone() > due.min(resolved.at)
+    })?;
     let message = format!(
         "{request} {}, though `{}`, with another {}, had held the key since {}, so it had to get {} at once",
         case.fate(request),

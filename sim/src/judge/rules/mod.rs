@@ -78,7 +78,9 @@ pub(super) fn apply<'c>(case: &'c Case<'c>, ledgers: &[Ledger<'c>]) -> Hearing {
             }
         }
     }
-    findings.extend(case.facts.requests.iter().filter_map(|request| deadline::of_request(case, request)));
+    findings.extend(
+        case.facts.requests.iter().filter_map(|request| deadline::of_request(case, request)),
+    );
     layout::of_run(case, ledgers, &mut findings);
     expiry::of_records(case, &mut findings);
     bounded_load::of_run(case, ledgers, &mut findings);

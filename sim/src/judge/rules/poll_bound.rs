@@ -19,15 +19,26 @@ pub(super) fn of_key(case: &Case<'_>, ledger: &Ledger<'_>, found: &mut Vec<Findi
 fn outwaited_itself(case: &Case<'_>, ledger: &Ledger<'_>, hold: &Hold<'_>) -> Option<Finding> {
     let (request, started) = (hold.request, hold.run?.started);
     let waited = span(request.sent.at, started.at);
-    let is_alone = || ledger.present(span(waited.from, started.at - 1)).all(|other| other.request.id == request.id);
-    let is_held_up = || case.troubles(request.server).any(&[Trouble::Paused, Trouble::Slow, Trouble::Fragile], waited);
+    let is_alone = || {
+        ledger
+            .present(span(waited.from, started.at - 1))
+            .all(|other| other.request.id == request.id)
+    };
+    let is_held_up = || {
+        case.troubles(request.server)
+            .any(&[Trouble::Paused, Trouble::Slow, Trouble::Fragile], waited)
+    };
     if waited.length() < case.lease - case.drift || !is_alone() || is_held_up() {
         return None;
     }
     let is_replied = |call: &&Call| matches!(call.ended, Some((_, Fate::Replied)));
     let mut failures = case.calls_for(request, waited).filter(|call| !is_replied(call));
-    let (Some((lost, Fate::ReplyLost)), None) = (failures.next()?.ended, failures.next()) else { return None };
-    let mut later = case.calls_for(request, span(lost.at, started.at - case.trip(request.server, started.at))).filter(is_replied);
+    let (Some((lost, Fate::ReplyLost)), None) = (failures.next()?.ended, failures.next()) else {
+        return None;
+    };
+    let mut later = case
+        .calls_for(request, span(lost.at, started.at - case.trip(request.server, started.at)))
+        .filter(is_replied);
     let retry = later.find(|call| call.about.is_some() && call.sent > lost)?.sent;
     let message = format!(
         "{request} ran only at {}, though it was alone on its key and reached the store at {}; \
@@ -36,5 +47,10 @@ fn outwaited_itself(case: &Case<'_>, ledger: &Ledger<'_>, hold: &Hold<'_>) -> Op
         Ms(retry.at),
         Ms(lost.at),
     );
-    Some(Finding::new(Rule::PollBound, request, started, message).with_event(lost).timed().beyond_if(true))
+    Some(
+        Finding::new(Rule::PollBound, request, started, message)
+            .with_event(lost)
+            .timed()
+            .beyond_if(true),
+    )
 }

@@ -11,11 +11,18 @@ use crate::terms::{Notifier, Rule, ServerId};
 pub(super) fn of_key(case: &Case<'_>, ledger: &Ledger<'_>, found: &mut Vec<Finding>) {
     found.extend(sleepers(case, ledger).find_map(|sleeper| {
         let (waiter, holder) = (sleeper.opening.request.server, sleeper.hold.request.server);
-        let heard = fault_end(case, waiter, Trouble::Deaf, sleeper.due).map(|end| (end, "listener", waiter));
-        let told = fault_end(case, holder, Trouble::Mute, sleeper.due).map(|end| (end, "publisher", holder));
+        let heard = fault_end(case, waiter, Trouble::Deaf, sleeper.due)
+            .map(|end| (end, "listener", waiter));
+        let told = fault_end(case, holder, Trouble::Mute, sleeper.due)
+            .map(|end| (end, "publisher", holder));
         let (end, part, server) = heard.max(told)?;
-        let though = format!("the last fault on the {part} of server {server} had ended at {}", Ms(end));
-        Some(sleeper.finding(case, Rule::Recovery, &though).beyond_if(was_silenced(case, server, end)))
+        let though =
+            format!("the last fault on the {part} of server {server} had ended at {}", Ms(end));
+        Some(
+            sleeper
+                .finding(case, Rule::Recovery, &though)
+                .beyond_if(was_silenced(case, server, end)),
+        )
     }));
 }
 

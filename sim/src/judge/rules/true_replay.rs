@@ -13,11 +13,18 @@ use crate::terms::Rule;
 /// The answers that are nobody's replay: a run's own, and those that no handler gave.
 pub(super) fn of_request(case: &Case<'_>, request: &Exchange<'_>) -> Option<Finding> {
     let (got, behaviour) = (request.response()?, case.behaviour(request.server));
-    let given = case.run_of(request).filter(|_| request.rerun.is_none()).and_then(|run| run.response);
+    let given =
+        case.run_of(request).filter(|_| request.rerun.is_none()).and_then(|run| run.response);
     let flaw = match request.outcome {
-        Outcome::Own if is_marked(got, behaviour) => "the response of its own run, marked as a replay".to_owned(),
-        Outcome::Own => format!("the response of its own run, but {}", content_flaw(given?, got, behaviour)?),
-        Outcome::SomeReplay if is_unmarked(got, behaviour) => format!("a replay without `{}`", behaviour.replay_header),
+        Outcome::Own if is_marked(got, behaviour) => {
+            "the response of its own run, marked as a replay".to_owned()
+        }
+        Outcome::Own => {
+            format!("the response of its own run, but {}", content_flaw(given?, got, behaviour)?)
+        }
+        Outcome::SomeReplay if is_unmarked(got, behaviour) => {
+            format!("a replay without `{}`", behaviour.replay_header)
+        }
         Outcome::Strange | Outcome::Error if is_marked(got, behaviour) || got.status < 400 => {
             format!("a response with a body of {} bytes that no handler gave", got.body.len())
         }
@@ -30,8 +37,13 @@ pub(super) fn of_request(case: &Case<'_>, request: &Exchange<'_>) -> Option<Find
 
 pub(super) fn of_key(case: &Case<'_>, ledger: &Ledger<'_>, found: &mut Vec<Finding>) {
     found.extend(ledger.replays(case).find_map(|(request, source)| {
-        let message = format!("{request} {}, but {}", case.answer(request), flaw(case, request, source)?);
-        Some(Finding::new(Rule::TrueReplay, request, request.closed, message).with_hold(source).cosmetic())
+        let message =
+            format!("{request} {}, but {}", case.answer(request), flaw(case, request, source)?);
+        Some(
+            Finding::new(Rule::TrueReplay, request, request.closed, message)
+                .with_hold(source)
+                .cosmetic(),
+        )
     }));
 }
 
@@ -44,7 +56,10 @@ fn flaw(case: &Case<'_>, request: &Exchange<'_>, source: &Hold<'_>) -> Option<St
     let mut names = given.headers.iter().map(|(name, _)| name.as_str()).filter(is_kept);
     content_flaw(given, got, if writer.bodies == Bodies::Json { writer } else { reader })
         .or_else(|| names.find_map(|name| header_flaw(name, given, first, got)))
-        .or_else(|| is_unmarked(got, reader).then(|| format!("it is not marked with `{}`", reader.replay_header)))
+        .or_else(|| {
+            is_unmarked(got, reader)
+                .then(|| format!("it is not marked with `{}`", reader.replay_header))
+        })
 }
 
 fn is_unmarked(got: &Response, behaviour: &Behaviour) -> bool {
@@ -52,27 +67,46 @@ fn is_unmarked(got: &Response, behaviour: &Behaviour) -> bool {
 }
 
 fn content_flaw(given: &Response, got: &Response, behaviour: &Behaviour) -> Option<String> {
-    let json = |response: &Response| serde_json::from_slice::<serde_json::Value>(&response.body).ok();
+    let json =
+        |response: &Response| serde_json::from_slice::<serde_json::Value>(&response.body).ok();
     if given.status != got.status {
-        return Some(format!("its status is {} where the handler gave {}", got.status, given.status));
+        return Some(format!(
+            "its status is {} where the handler gave {}",
+            got.status, given.status
+        ));
     }
-    if given.body == got.body || behaviour.bodies == Bodies::Json && json(given).is_some_and(|it| Some(it) == json(got)) {
+    if given.body == got.body
+        || behaviour.bodies == Bodies::Json && json(given).is_some_and(|it| Some(it) == json(got))
+    {
         return None;
     }
     let same = given.body.iter().zip(got.body.iter()).take_while(|(a, b)| a == b).count();
-    Some(format!("its body has {} bytes where the handler gave {}, and differs from byte {same} on", got.body.len(), given.body.len()))
+    Some(format!(
+        "its body has {} bytes where the handler gave {}, and differs from byte {same} on",
+        got.body.len(),
+        given.body.len()
+    ))
 }
 
-fn header_flaw(name: &str, given: &Response, first: Option<&Response>, got: &Response) -> Option<String> {
+fn header_flaw(
+    name: &str,
+    given: &Response,
+    first: Option<&Response>,
+    got: &Response,
+) -> Option<String> {
     if got.header(name).eq(given.header(name)) {
         return None;
     }
     let (have, wanted) = (values(got, name), values(first.unwrap_or(given), name));
     // With no first answer to go by, allow for the charset that frameworks like to add.
-    let has_charset = |(have, wanted): (&Vec<u8>, &Vec<u8>)| have.starts_with(&[wanted, &b";"[..]].concat());
-    let is_reworked = first.is_none() && name == "content-type" && have.first().zip(wanted.first()).is_some_and(has_charset);
-    (have != wanted && have != values(given, name) && !is_reworked)
-        .then(|| format!("its `{name}` is {} where the original's was {}", shown(&have), shown(&wanted)))
+    let has_charset =
+        |(have, wanted): (&Vec<u8>, &Vec<u8>)| have.starts_with(&[wanted, &b";"[..]].concat());
+    let is_reworked = first.is_none()
+        && name == "content-type"
+        && have.first().zip(wanted.first()).is_some_and(has_charset);
+    (have != wanted && have != values(given, name) && !is_reworked).then(|| {
+        format!("its `{name}` is {} where the original's was {}", shown(&have), shown(&wanted))
+    })
 }
 
 /// A header's values, joined if HTTP lets them be.
@@ -81,11 +115,13 @@ fn values(response: &Response, name: &str) -> Vec<Vec<u8>> {
     if name == "set-cookie" {
         return each.map(|value| value.to_vec()).collect();
     }
-    let parts: Vec<&[u8]> = each.flat_map(|value| value.split(|&byte| byte == b',')).map(<[u8]>::trim_ascii).collect();
+    let parts: Vec<&[u8]> =
+        each.flat_map(|value| value.split(|&byte| byte == b',')).map(<[u8]>::trim_ascii).collect();
     Vec::from_iter((!parts.is_empty()).then(|| parts.join(&b", "[..])))
 }
 
 fn shown(values: &[Vec<u8>]) -> String {
-    let values: Vec<String> = values.iter().map(|value| format!("`{}`", value.escape_ascii())).collect();
+    let values: Vec<String> =
+        values.iter().map(|value| format!("`{}`", value.escape_ascii())).collect();
     if values.is_empty() { "missing".to_owned() } else { values.join(" and ") }
 }

@@ -21,7 +21,10 @@ fn failed(case: &Case<'_>, request: &Exchange<'_>) -> Option<Finding> {
         return None;
     }
     let fault = culprit(case, request, request.life())?;
-    let message = format!("{request} {}, though its store was healthy and only the notifier had a fault ({fault})", case.answer(request));
+    let message = format!(
+        "{request} {}, though its store was healthy and only the notifier had a fault ({fault})",
+        case.answer(request)
+    );
     Some(Finding::new(Rule::Unhindered, request, request.closed, message))
 }
 
@@ -29,7 +32,10 @@ fn delayed(case: &Case<'_>, request: &Exchange<'_>) -> Option<Finding> {
     let (server, ended) = (request.server, case.run_of(request)?.ended?);
     let due = case.trip_end(server, ended.at);
     let window = span(ended.at, due);
-    if server == HARNESS || request.closed.at <= due || case.troubles(server).any(&[Trouble::Down], span(request.sent.at, due)) {
+    if server == HARNESS
+        || request.closed.at <= due
+        || case.troubles(server).any(&[Trouble::Down], span(request.sent.at, due))
+    {
         return None;
     }
     let fault = culprit(case, request, window)?;
@@ -40,7 +46,12 @@ fn delayed(case: &Case<'_>, request: &Exchange<'_>) -> Option<Finding> {
         Ms(due),
         Ms(ended.at),
     );
-    Some(Finding::new(Rule::Unhindered, request, request.closed, message).with_event(ended).timed().beyond_if(true))
+    Some(
+        Finding::new(Rule::Unhindered, request, request.closed, message)
+            .with_event(ended)
+            .timed()
+            .beyond_if(true),
+    )
 }
 
 /// The latest notifier fault on the request's server, if one was acting or being mended in `window`.
@@ -50,10 +61,12 @@ fn culprit(case: &Case<'_>, request: &Exchange<'_>, window: Span) -> Option<Stri
     }
     let notifier = case.setup.pair.notifier.database();
     let faults = case.facts.faults.iter().filter(|fault| {
-        fault.plan.kind.is_notifier_fault() || fault.plan.database.is_some_and(|database| Some(database) == notifier)
+        fault.plan.kind.is_notifier_fault()
+            || fault.plan.database.is_some_and(|database| Some(database) == notifier)
     });
     let hits = faults.filter_map(|fault| {
-        let hit = fault.hits.iter().find(|hit| hit.server == request.server && hit.at <= window.to)?;
+        let hit =
+            fault.hits.iter().find(|hit| hit.server == request.server && hit.at <= window.to)?;
         Some((hit.at, fault.plan.kind))
     });
     hits.max().map(|(at, kind)| format!("`{kind}`, at {}", Ms(at)))

@@ -6,6 +6,8 @@
 
 mod model;
 mod search;
+#[cfg(test)]
+mod tests;
 
 use std::cmp::Reverse;
 
@@ -25,7 +27,9 @@ type Entry<'c> = (Operation, &'c Exchange<'c>);
 /// An error says why the key could not be decided.
 pub(super) fn of_key(case: &Case<'_>, ledger: &Ledger<'_>) -> Result<Option<Finding>, String> {
     // With one run and nobody refused, the other rules have said all that there is to say.
-    if ledger.runs().nth(1).is_none() && !ledger.requests.iter().any(|request| request.outcome.is_refusal()) {
+    if ledger.runs().nth(1).is_none()
+        && !ledger.requests.iter().any(|request| request.outcome.is_refusal())
+    {
         return Ok(None);
     }
     let terms: Vec<Terms> = ledger.holds.iter().map(terms).collect();
@@ -34,7 +38,11 @@ pub(super) fn of_key(case: &Case<'_>, ledger: &Ledger<'_>) -> Result<Option<Find
     let operations: Vec<Operation> = entries.iter().map(|&(operation, _)| operation).collect();
     match search(&terms, &operations, BASE_BUDGET + BUDGET_PER_OPERATION * operations.len()) {
         Found::Order => Ok(None),
-        Found::Stuck(index) => Ok(Some(stuck(case, ledger, entries[index]))),
+        Found::Stuck(index) => {
+            let why = "; a holder whose lease has ended can complete until somebody takes over";
+            let plainer = ledger.clash_under(case, Rule::Linearizable, |_, _| why.to_owned());
+            Ok(plainer.or_else(|| Some(stuck(case, ledger, entries[index]))))
+        }
         Found::OverBudget => Err(format!(
             "too many operations overlap on the key of `{}` to decide `linearizable`",
             ledger.requests.first().map_or("", |request| request.name),
@@ -56,24 +64,38 @@ fn terms(hold: &Hold<'_>) -> Terms {
 fn writes<'c>(run: usize, hold: &Hold<'c>) -> impl Iterator<Item = Entry<'c>> {
     let claim = Operation { action: Action::Claim(run), window: hold.claim, is_optional: false };
     // A retry that is still on the wire can win the key again, under the same token.
-    let retry = (hold.last_claim > hold.claim.to).then_some(Operation { window: span(hold.claim.to, hold.last_claim), is_optional: true, ..claim });
+    let retry = (hold.last_claim > hold.claim.to).then_some(Operation {
+        window: span(hold.claim.to, hold.last_claim),
+        is_optional: true,
+        ..claim
+    });
     let ending = hold.ending.map(|ending| Operation {
         action: if ending.stores { Action::Complete(run) } else { Action::Release(run) },
         window: ending.window,
         is_optional: !ending.is_sure,
     });
     let (request, has_run) = (hold.request, hold.run.is_some());
-    [Some(claim), retry, ending].into_iter().flatten().filter(move |_| has_run).map(move |operation| (operation, request))
+    [Some(claim), retry, ending]
+        .into_iter()
+        .flatten()
+        .filter(move |_| has_run)
+        .map(move |operation| (operation, request))
 }
 
 fn reads<'c>(case: &Case<'_>, ledger: &Ledger<'c>) -> Vec<Entry<'c>> {
-    let mut reads: Vec<Entry<'c>> = ledger.requests.iter().filter_map(|&request| {
-        let (action, window) = read(case, ledger, request)?;
-        Some((Operation { action, window, is_optional: false }, request))
-    }).collect();
+    let mut reads: Vec<Entry<'c>> = ledger
+        .requests
+        .iter()
+        .filter_map(|&request| {
+            let (action, window) = read(case, ledger, request)?;
+            Some((Operation { action, window, is_optional: false }, request))
+        })
+        .collect();
     // A read whose window holds that of a like read needs no instant of its own.
     reads.sort_by_key(|(read, _)| (read.action, read.window.to, Reverse(read.window.from)));
-    reads.dedup_by(|(next, _), (kept, _)| next.action == kept.action && next.window.from <= kept.window.from);
+    reads.dedup_by(|(next, _), (kept, _)| {
+        next.action == kept.action && next.window.from <= kept.window.from
+    });
     reads
 }
 
@@ -88,12 +110,18 @@ fn read(case: &Case<'_>, ledger: &Ledger<'_>, request: &Exchange<'_>) -> Option<
         Outcome::Conflict if request.response()?.status < 500 => {
             let window = ledger.last_try(case, request);
             let waits_for_rivals = case.behaviour(request.server).mismatch_waits;
-            let is_unsure = |hold: &Hold<'_>| if hold.is_for(request) { hold.run.is_none() } else { waits_for_rivals };
+            let is_unsure = |hold: &Hold<'_>| {
+                if hold.is_for(request) { hold.run.is_none() } else { waits_for_rivals }
+            };
             let blocking = || ledger.present(window).filter(|hold| hold.blocking().meets(window));
-            let is_decidable = blocking().any(|hold| hold.is_for(request)) && !blocking().any(is_unsure);
+            let is_decidable =
+                blocking().any(|hold| hold.is_for(request)) && !blocking().any(is_unsure);
             is_decidable.then_some((Action::Conflict(request.fingerprint), window))
         }
-        Outcome::Mismatch => ledger.rivals(request, life).all(|hold| hold.run.is_some()).then_some((Action::Mismatch(request.fingerprint), life)),
+        Outcome::Mismatch => ledger
+            .rivals(request, life)
+            .all(|hold| hold.run.is_some())
+            .then_some((Action::Mismatch(request.fingerprint), life)),
         _ => None,
     }
 }
@@ -104,8 +132,15 @@ fn stuck(case: &Case<'_>, ledger: &Ledger<'_>, (operation, request): Entry<'_>) 
     let earlier = ledger.requests.iter().filter(|other| other.id != request.id && other.sent < at);
     let mut others: Vec<_> = earlier.rev().take(MOST_NAMED).collect();
     others.reverse();
-    let told: Vec<String> = others.iter().map(|other| format!("{other} {}", case.fate(other))).collect();
-    let message = format!("{request} {}, which no order of operations on one record explains, given that {}", case.fate(request), told.join("; "));
+    let told: Vec<String> =
+        others.iter().map(|other| format!("{other} {}", case.fate(other))).collect();
+    let message = format!(
+        "{request} {}, which no order of operations on one record explains, given that {}",
+        case.fate(request),
+        told.join("; ")
+    );
     let finding = Finding::new(Rule::Linearizable, request, at, message).timed();
-    others.into_iter().fold(finding, |finding, other| finding.with(other).with_event(case.resolved(other)))
+    others
+        .into_iter()
+        .fold(finding, |finding, other| finding.with(other).with_event(case.resolved(other)))
 }

@@ -58,15 +58,19 @@ pub(super) fn step(terms: &[Terms], record: Record, action: Action, now: Time) -
     match (action, record) {
         (Action::Claim(run), Absent) => Some(Running(run)),
         (Action::Claim(run), Running(holder)) => {
-            let may_take = terms[holder].fingerprint == terms[run].fingerprint && now >= terms[holder].lease_end.from;
+            let may_take = terms[holder].fingerprint == terms[run].fingerprint
+                && now >= terms[holder].lease_end.from;
             may_take.then_some(Running(run))
         }
         (Action::Complete(run), Running(holder)) if run == holder => Some(Completed(run)),
         (Action::Release(run), Running(holder)) if run == holder => Some(Absent),
         (Action::Complete(_) | Action::Release(_), _) => Some(record),
-        (Action::Replay(run), Completed(stored)) => (run == stored && is_live(run)).then_some(record),
+        (Action::Replay(run), Completed(stored)) => {
+            (run == stored && is_live(run)).then_some(record)
+        }
         (Action::Conflict(fingerprint), Running(holder)) => {
-            (terms[holder].fingerprint == fingerprint && now <= terms[holder].lease_end.to).then_some(record)
+            (terms[holder].fingerprint == fingerprint && now <= terms[holder].lease_end.to)
+                .then_some(record)
         }
         (Action::Mismatch(fingerprint), Running(other) | Completed(other)) => {
             (terms[other].fingerprint != fingerprint && is_live(other)).then_some(record)

@@ -35,7 +35,10 @@ struct State {
 pub(super) fn search(terms: &[Terms], operations: &[Operation], mut budget: usize) -> Found {
     let mut points: Vec<(Time, Point)> = Vec::with_capacity(2 * operations.len() + 3 * terms.len());
     for (index, operation) in operations.iter().enumerate() {
-        points.extend([(operation.window.from, Point::Opens(index)), (operation.window.to, Point::Closes(index))]);
+        points.extend([
+            (operation.window.from, Point::Opens(index)),
+            (operation.window.to, Point::Closes(index)),
+        ]);
     }
     let last = points.iter().map(|&(at, _)| at).max().unwrap_or(0);
     let lapses = terms.iter().flat_map(|it| [it.lease_end.from, it.key_end.from, it.usurped]);
@@ -67,14 +70,22 @@ pub(super) fn search(terms: &[Terms], operations: &[Operation], mut budget: usiz
 }
 
 /// Every state that `from` can lead to at `now`.
-fn reachable(terms: &[Terms], operations: &[Operation], mut from: Vec<State>, now: Time, budget: &mut usize) -> Option<Vec<State>> {
+fn reachable(
+    terms: &[Terms],
+    operations: &[Operation],
+    mut from: Vec<State>,
+    now: Time,
+    budget: &mut usize,
+) -> Option<Vec<State>> {
     let mut reached = BTreeSet::new();
     while let Some(mut state) = from.pop() {
         *budget = budget.checked_sub(1 + state.pending.len())?;
         let record = state.record;
         let after = |index: usize| step(terms, record, operations[index].action, now);
         // A read changes nothing, so putting it off can only lose orders.
-        state.pending.retain(|&index| !(operations[index].action.is_read() && after(index).is_some()));
+        state
+            .pending
+            .retain(|&index| !(operations[index].action.is_read() && after(index).is_some()));
         if reached.contains(&state) {
             continue;
         }

@@ -1,0 +1,219 @@
+//! The rules about what a client is told: `true-replay`, `mismatch`, `isolation`, `honest-conflict`
+//! and `key-syntax`.
+
+use super::story::{Story, breaks, holds, ms, story};
+use crate::history::{History, Octets, Response, What};
+use crate::terms::Rule::*;
+
+fn replayed() -> Story {
+    story("0 a served 1; 100 b sent 2; 110 b replays a")
+}
+
+/// The story, with the answers to these requests changed.
+fn altered(story: &Story, requests: &[u32], change: impl Fn(&mut Response)) -> History {
+    let mut history = story.history();
+    for event in &mut history.events {
+        if let What::Answered { request, response } = &mut event.what
+            && requests.contains(request)
+        {
+            change(response);
+        }
+    }
+    history
+}
+
+fn set(name: &'static str, values: &'static [&str]) -> impl Fn(&mut Response) {
+    move |response| {
+        response.headers.retain(|(has, _)| has != name);
+        response.headers.extend(values.iter().map(|value| (name.to_owned(), Octets::copy(value))));
+    }
+}
+
+#[test]
+fn a_replay_has_the_status_and_the_body() {
+    replayed().holds();
+    breaks(&altered(&replayed(), &[1], |response| response.status = 200), TrueReplay);
+    breaks(&altered(&replayed(), &[1], |response| response.body = Octets::default()), TrueReplay);
+    let half_written =
+        |response: &mut Response| (response.headers, response.body) = Default::default();
+    breaks(&altered(&replayed(), &[1], half_written), TrueReplay);
+    let respaced = |response: &mut Response| response.body = Octets::copy(r#"{"run": 0}"#);
+    breaks(&altered(&replayed(), &[1], respaced), TrueReplay);
+    holds(&altered(&replayed().behaving("bodies = 'json'"), &[1], respaced));
+}
+
+#[test]
+fn a_replay_has_the_handlers_headers() {
+    let lost = breaks(&altered(&replayed(), &[1], set("set-cookie", &["b=2"])), TrueReplay);
+    assert!(
+        lost.message
+            .ends_with("its `set-cookie` is `b=2` where the original's was `a=1` and `b=2`")
+    );
+    breaks(&altered(&replayed(), &[1], set("set-cookie", &["a=1, b=2"])), TrueReplay);
+    breaks(&altered(&replayed(), &[1], set("x-tag", &["y", "z"])), TrueReplay);
+    holds(&altered(&replayed(), &[1], set("x-tag", &["z,y"])));
+    holds(&altered(&replayed(), &[1], set("x-powered-by", &["steam"])));
+    holds(&altered(&replayed(), &[0, 1], set("content-type", &["text/json"])));
+    breaks(&altered(&replayed(), &[1], set("x-run", &[])), TrueReplay);
+    holds(&altered(
+        &replayed().behaving("replayed_headers = ['Content-Type']"),
+        &[1],
+        set("x-run", &[]),
+    ));
+}
+
+#[test]
+fn a_replay_is_marked_and_nothing_else_is() {
+    breaks(&altered(&replayed(), &[1], set("idempotent-replayed", &[])), TrueReplay);
+    holds(&altered(
+        &replayed().behaving("replay_header = ''"),
+        &[1],
+        set("idempotent-replayed", &[]),
+    ));
+    breaks(&altered(&replayed(), &[0], set("idempotent-replayed", &["true"])), TrueReplay);
+    holds(&altered(&replayed(), &[0], set("idempotent-replayed", &["false"])));
+}
+
+#[test]
+fn a_replay_that_names_no_run_is_matched_by_what_it_has() {
+    let mut history = replayed().behaving("replayed_headers = []").history();
+    for event in &mut history.events {
+        if let What::Answered { response, .. } | What::RunEnded { response: Some(response), .. } =
+            &mut event.what
+        {
+            response.body = Octets::default();
+            set("x-run", &[])(response);
+        }
+    }
+    holds(&history);
+}
+
+#[test]
+fn a_different_request_gets_neither_the_response_nor_the_key() {
+    let other = story("0 a served 1; 100 b sent 2 body=b");
+    other.and("110 b gets 422").holds();
+    other.and("110 b replays a").breaks(Mismatch);
+    other.and("110 b runs").breaks(Mismatch);
+    story("0 a starts 1; 1500 b served 2 body=b").breaks(Mismatch);
+    let after_waiting =
+        "0 a starts 1; 20 b sent 2; 100 a returns 429; 120 c served 1 body=c; 180 b replays c";
+    story(after_waiting).breaks(Mismatch);
+    story(after_waiting).but("replays c", "gets 422").holds();
+}
+
+#[test]
+fn the_path_counts_as_the_profile_says() {
+    let elsewhere = story("0 a served 1; 100 b sent 2 path=/refunds");
+    let (ran, replayed) = (elsewhere.and("110 b runs"), elsewhere.and("110 b replays a"));
+    replayed.breaks(Mismatch);
+    replayed.behaving("path = 'ignored'").holds();
+    replayed.behaving("path = 'identity'").breaks(Isolation);
+    ran.behaving("path = 'identity'").holds();
+    ran.behaving("path = 'ignored'").breaks(RunOnce);
+}
+
+#[test]
+fn a_mismatch_comes_at_once() {
+    let slow = story("0 a starts 1; 100 b sent 2 body=b; 500 a returns 201; 520 b gets 422");
+    assert!(slow.breaks(Mismatch).rests_on_timing);
+    slow.behaving("mismatch_waits = true").holds();
+    slow.and("102 fault hold-replies 2 500").holds();
+    let conflict = story("0 a starts 1; 100 b sent 2 body=b; 110 b gets 409");
+    conflict.behaving("in_flight = 'reject'").breaks(Mismatch);
+    conflict.behaving("in_flight = 'reject'\nmismatch_waits = true").holds();
+    conflict.behaving("mismatch_status = 409").holds();
+}
+
+#[test]
+fn a_mismatch_comes_only_when_true() {
+    let retry = story("0 a served 1; 100 b sent 2; 110 b gets 422");
+    assert!(retry.breaks(Mismatch).message.starts_with("plain replay fails: `b`"));
+    let ghost = story(
+        "0 a sent 1 body=b; 4 fault cut-after-write 1 5; 10 a gets 503; 5000 b sent 2; 5010 b gets 422",
+    );
+    ghost.holds();
+}
+
+#[test]
+fn scopes_and_keys_are_kept_apart() {
+    let bob = story("0 a served 1; 100 b sent 2 scope=bob");
+    bob.and("110 b runs").holds();
+    assert!(bob.and("110 b replays a").breaks(Isolation).message.contains("`bob` and `alice`"));
+    bob.and("110 b replays a").behaving("scoped = false").holds();
+    bob.but("scope=bob", "scope=bob body=b").and("110 b gets 422").breaks(Isolation);
+    bob.but("scope=bob", "key=K").and("110 b replays a").breaks(Isolation);
+    story("0 a starts 1; 100 b sent 2 scope=bob; 3110 b gets 409").breaks(Isolation);
+    story("0 a served 1 keyless; 100 b served 2 keyless").holds();
+    story("0 a served 1 keyless; 100 b sent 2 keyless; 110 b replays a").breaks(Isolation);
+    story("0 a starts 1 keyless; 100 b sent 2 keyless; 110 b gets 409").breaks(Isolation);
+}
+
+#[test]
+fn a_conflict_comes_only_after_the_whole_wait() {
+    let held = story("0 a starts 1; 100 b sent 2").with_lease(10_000);
+    held.and("3100 b gets 409").holds();
+    held.and("2900 b gets 409").breaks(HonestConflict);
+    held.and("110 b gets 409").behaving("in_flight = 'reject'").holds();
+    held.and("110 b gets 409").set(|setup| setup.settings.wait = ms(0)).holds();
+    let let_off = held.and("500 a returns 429; 520 b gets 409");
+    let_off.breaks(HonestConflict);
+    let_off.behaving("waiter_takes_over = false").holds();
+}
+
+#[test]
+fn a_conflict_comes_only_while_the_key_is_held() {
+    let no_last_try =
+        story("0 a starts 1; 100 b sent 2; 2800 a returns 201; 3105 b gets 409").with_lease(10_000);
+    no_last_try.breaks(HonestConflict);
+    no_last_try.but("2800 a", "3090 a").holds();
+    story("0 a sent 1; 3010 a gets 409").breaks(HonestConflict);
+}
+
+#[test]
+fn a_retried_claim_does_not_lose_to_itself() {
+    let lost = story("0 a sent 1; 4 fault cut-after-write 1 5; 3010 a gets 409").with_lease(10_000);
+    assert!(lost.breaks(HonestConflict).beyond_specification);
+    lost.but("3010 a gets 409", "10 a gets 503; 20 b sent 2; 3030 b gets 409").holds();
+    let outwaited = story(
+        "0 a sent 1; 4 a calls 5 reply-lost; 20 a calls 21 replied; 1504 a calls 1505 replied; 1510 a runs",
+    );
+    assert!(outwaited.breaks(PollBound).beyond_specification);
+    outwaited.but("21 replied", "21 discarded").holds();
+}
+
+#[test]
+fn a_malformed_key_gets_400() {
+    let too_long = format!("key={}", "k".repeat(256));
+    for key in [
+        "key=",
+        "key=a,b",
+        "key=a key=b",
+        "key=é",
+        r#"key="""#,
+        r#"key="a"#,
+        r#"key="a"b"#,
+        r#"key="\a""#,
+        &too_long,
+    ] {
+        story(&format!("0 a served 1 {key}")).breaks(KeySyntax);
+        story(&format!("0 a sent 1 {key}; 10 a gets 500")).breaks(KeySyntax);
+        story(&format!("0 a sent 1 {key}; 10 a gets 400")).holds();
+    }
+}
+
+#[test]
+fn a_well_formed_key_is_read() {
+    let longest = format!("key=\"{}\"", "k".repeat(255));
+    for key in ["keyless", r#"key=a"b"#, r#"key="a,b""#, r#"key="\"\\""#, &longest] {
+        story(&format!("0 a served 1 {key}")).holds();
+        story(&format!("0 a sent 1 {key}; 10 a gets 400")).breaks(KeySyntax);
+    }
+}
+
+#[test]
+fn a_quoted_key_is_the_bare_one() {
+    let twice = story(r#"0 a served 1; 100 b served 2 key="k""#);
+    twice.breaks(KeySyntax);
+    twice.behaving("key_syntax = 'opaque'").holds();
+    twice.and(r#"0 c served 1 key=z; 100 d sent 2 key="z"; 110 d replays c"#).breaks(RunOnce);
+}
