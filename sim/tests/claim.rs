@@ -19,26 +19,38 @@ fn run(name: &str, pair: Pair) -> Run {
 /// When server 2 sent each store call about the first request's key, from its first such call.
 fn tries(history: &History) -> Vec<u128> {
     let is_try = |what: &What| matches!(what, What::CallSent { server: 2, about: Some(0), .. });
-    let times: Vec<Duration> = history.events.iter().filter(|event| is_try(&event.what)).map(|event| event.at).collect();
+    let times: Vec<Duration> =
+        history.events.iter().filter(|event| is_try(&event.what)).map(|event| event.at).collect();
     times.iter().map(|&at| (at - times[0]).as_millis()).collect()
 }
 
 #[test]
 fn with_no_notifier_the_tries_on_the_wire_follow_the_schedule() {
     for &store in Database::ALL {
-        let seen = tries(&run("waiting/poll-schedule", Pair { store, notifier: Notifier::None }).history);
+        let seen =
+            tries(&run("waiting/poll-schedule", Pair { store, notifier: Notifier::None }).history);
         let scheduled = [0, 50, 150, 350, 750, 1550, 2550];
         assert_eq!(seen.len(), scheduled.len(), "{store}: {seen:?}");
         // One tick, and one round trip to the store, of 1 ms each.
-        assert!(seen.iter().zip(scheduled).all(|(seen, due)| seen.abs_diff(due) <= 2), "{store}: {seen:?}");
+        assert!(
+            seen.iter().zip(scheduled).all(|(seen, due)| seen.abs_diff(due) <= 2),
+            "{store}: {seen:?}"
+        );
     }
 }
 
 #[test]
 fn a_healthy_notifier_is_faster_than_a_faulty_one() {
     for pair in Pair::all().filter(|pair| pair.notifier != Notifier::None) {
-        let [(NotifierState::Healthy, woken)] = run("wakes/complete", pair).judgement.waits[..] else { panic!("{pair}") };
-        let [(NotifierState::Faulty, polled)] = run("notifications/dropped", pair).judgement.waits[..] else { panic!("{pair}") };
+        let [(NotifierState::Healthy, woken)] = run("wakes/complete", pair).judgement.waits[..]
+        else {
+            panic!("{pair}")
+        };
+        let [(NotifierState::Faulty, polled)] =
+            run("notifications/dropped", pair).judgement.waits[..]
+        else {
+            panic!("{pair}")
+        };
         assert!(woken * 20 < polled, "{pair}: {woken:?} and {polled:?}");
     }
 }
@@ -48,7 +60,8 @@ fn twins_with_a_changed_event(change: impl Fn(&mut History, usize)) -> Vec<Strin
     let mut twins = Twins::run(&Target::reference(), 0, pair).unwrap();
     let history = &mut twins.faulty.history;
     let is_replay = |what: &What| matches!(what, What::Answered { response, .. } if response.header("idempotent-replayed").count() > 0);
-    let replays: Vec<usize> = (0..history.events.len()).filter(|&index| is_replay(&history.events[index].what)).collect();
+    let replays: Vec<usize> =
+        (0..history.events.len()).filter(|&index| is_replay(&history.events[index].what)).collect();
     replays.into_iter().take(10).for_each(|index| change(history, index));
     twins.compare().differences
 }
@@ -65,7 +78,9 @@ fn twins_whose_clients_got_different_answers_differ() {
 
 #[test]
 fn a_faulty_twin_that_answers_after_the_next_poll_differs() {
-    let differences = twins_with_a_changed_event(|history, index| history.events[index].at += Duration::from_millis(1_200));
+    let differences = twins_with_a_changed_event(|history, index| {
+        history.events[index].at += Duration::from_millis(1_200)
+    });
     assert!(differences[0].contains("past the run's end"), "{differences:?}");
 }
 

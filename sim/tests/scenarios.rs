@@ -10,9 +10,13 @@ use libtest_mimic::{Arguments, Failed, Trial};
 fn main() {
     let mut trials = Vec::new();
     for scenario in scenario::built_in() {
-        for pair in Pair::all().filter(|&pair| Target::reference().obstacle(&scenario, pair).is_none()) {
+        for pair in
+            Pair::all().filter(|&pair| Target::reference().obstacle(&scenario, pair).is_none())
+        {
             let scenario = scenario.clone();
-            trials.push(Trial::test(format!("{} on {pair}", scenario.name), move || passes(&scenario, pair)));
+            trials.push(Trial::test(format!("{} on {pair}", scenario.name), move || {
+                passes(&scenario, pair)
+            }));
         }
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit();

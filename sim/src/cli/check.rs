@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use super::{Error, Output, shell_words};
 use crate::history::History;
 use crate::judge::judge;
-use crate::report::{Report, Run};
+use crate::report::{Report, Run, timeline_svg};
 
 /// Judge a saved history again
 #[derive(clap::Args)]
@@ -14,13 +14,25 @@ use crate::report::{Report, Run};
 pub struct CheckArgs {
     /// A .jsonl file from a report's folder
     history: PathBuf,
+    /// Also draw the run's timeline in this .svg file
+    #[arg(long, value_name = "FILE", value_parser = svg_file)]
+    timeline: Option<PathBuf>,
     #[command(flatten)]
     output: Output,
 }
 
-pub fn check(CheckArgs { history: path, output }: CheckArgs) -> Result<ExitCode, Error> {
+/// So that arguments in the wrong order cannot overwrite a history.
+fn svg_file(text: &str) -> Result<PathBuf, &'static str> {
+    text.ends_with(".svg").then(|| text.into()).ok_or("its name must end in .svg")
+}
+
+pub fn check(CheckArgs { history: path, timeline, output }: CheckArgs) -> Result<ExitCode, Error> {
     let history = History::load(&path)?;
     let judgement = judge(&history);
+    if let Some(file) = timeline {
+        std::fs::write(&file, timeline_svg(&history, &judgement))
+            .map_err(|error| format!("{}: {error}", file.display()))?;
+    }
     let mut report = Report::new("check");
     report.add(Run::new(
         history,

@@ -2,26 +2,23 @@
 
 use std::cmp::Reverse;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::Duration;
 
 use indicatif::ProgressBar;
 
-use super::interrupt::Interrupt;
-use super::{Error, Output, Pace, Pairs, serve, shell_words};
+use super::lab::{Servers, shown, subjects};
+use super::{Error, Output, Pace, Pairs, shell_words};
 use crate::history::WorldKind;
 use crate::judge::Verdict;
-use crate::live::{Campaign, Case, Lab, LabOptions, Origin, without_password};
+use crate::live::{Campaign, Case, Lab, LabOptions};
 use crate::profile::{Layout, Profile};
 use crate::report::Report;
 use crate::scenario::{self, Scenario};
 use crate::search;
-use crate::terms::{Pair, duration};
+use crate::terms::Pair;
 
-/// In place of a profile's path, this stands for the reference.
-const REFERENCE: &str = "reference";
 /// How many lines of progress are printed where there is no terminal to draw a bar on.
 const PROGRESS_LINES: u64 = 10;
 
@@ -64,63 +61,11 @@ pub struct Args {
     servers: Servers,
 }
 
-/// Where the databases come from, and how long subjects get to start.
-#[derive(clap::Args)]
-#[command(next_help_heading = "Servers")]
-pub(super) struct Servers {
-    /// Use this running Postgres, as a user who may create databases
-    #[arg(long, value_name = "URL", conflicts_with = "postgres_bin")]
-    postgres_url: Option<String>,
-    /// Use this running Valkey or Redis
-    #[arg(long, value_name = "URL", conflicts_with = "valkey_server")]
-    valkey_url: Option<String>,
-    /// The folder that holds `postgres` and `initdb` [default: searched for]
-    #[arg(long, value_name = "DIR")]
-    postgres_bin: Option<PathBuf>,
-    /// The `valkey-server` or `redis-server` program [default: searched for]
-    #[arg(long, value_name = "FILE")]
-    valkey_server: Option<PathBuf>,
-    /// How long a subject gets to print `listening` [default: 30s]
-    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
-    start_timeout: Option<Duration>,
-}
-
-impl Servers {
-    pub fn options(&self) -> LabOptions {
-        let origin = |url: &Option<String>, path: &Option<PathBuf>| {
-            url.clone().map_or_else(|| Origin::Private(path.clone()), Origin::Url)
-        };
-        let defaults = LabOptions::default();
-        LabOptions {
-            postgres: origin(&self.postgres_url, &self.postgres_bin),
-            valkey: origin(&self.valkey_url, &self.valkey_server),
-            start_timeout: self.start_timeout.unwrap_or(defaults.start_timeout),
-            ..defaults
-        }
-    }
-
-    fn flags(&self) -> [(&'static str, Option<String>); 5] {
-        [
-            ("--postgres-url", self.postgres_url.as_deref().map(without_password)),
-            ("--valkey-url", self.valkey_url.as_deref().map(without_password)),
-            ("--postgres-bin", self.postgres_bin.as_deref().map(shown)),
-            ("--valkey-server", self.valkey_server.as_deref().map(shown)),
-            ("--start-timeout", self.start_timeout.map(duration::spell)),
-        ]
-    }
-}
-
-fn shown(path: &Path) -> String {
-    path.display().to_string()
-}
-
 pub fn run(args: Args) -> Result<ExitCode, Error> {
     let plan = Plan::new(&args)?;
     args.output.prepare()?;
-    let options = LabOptions { jobs: args.pace.jobs, ..args.servers.options() };
-    let interrupt = Interrupt::cancels(options.stop.clone())?;
-    let outcome = conform(&plan, options);
-    interrupt.status().map_or(outcome, Ok)
+    args.servers
+        .until_interrupted(|options| conform(&plan, LabOptions { jobs: args.pace.jobs, ..options }))
 }
 
 fn conform(plan: &Plan<'_>, options: LabOptions) -> Result<ExitCode, Error> {
@@ -242,24 +187,6 @@ impl<'a> Plan<'a> {
             ));
         }
     }
-}
-
-/// The profiles at `paths`, and the mutant. The reference if there is neither.
-pub(super) fn subjects(paths: &[PathBuf], mutant: Option<&str>) -> Result<Vec<Profile>, Error> {
-    let load = |path: &PathBuf| match path.to_str() {
-        Some(REFERENCE) => served(None),
-        _ => Ok(Profile::load(path)?),
-    };
-    let built_in = (mutant.is_some() || paths.is_empty()).then(|| served(mutant));
-    paths.iter().map(load).chain(built_in).collect()
-}
-
-/// The profile of a built-in subject, which this very program serves.
-fn served(mutant: Option<&str>) -> Result<Profile, Error> {
-    let mut profile = serve::built_in(mutant)?.profile;
-    profile.command = vec![shown(&std::env::current_exe()?), "serve".to_owned()];
-    profile.command.extend(mutant.map(|name| format!("--mutant={name}")));
-    Ok(profile)
 }
 
 /// One profile alone, or every two in both orders.

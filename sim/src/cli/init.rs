@@ -53,12 +53,17 @@ pub fn run(Args { language, folder }: Args) -> Result<ExitCode, Error> {
         Language::Node => NODE,
         Language::Python => PYTHON,
     };
-    if let Some(taken) = files.iter().map(|(name, _)| folder.join(name)).find(|path| path.symlink_metadata().is_ok()) {
-        let advice = "nothing was written. Name an empty folder, as in `idemlab init node my-subject`";
+    if let Some(taken) =
+        files.iter().map(|(name, _)| folder.join(name)).find(|path| path.symlink_metadata().is_ok())
+    {
+        let advice =
+            "nothing was written. Name an empty folder, as in `idemlab init node my-subject`";
         return Err(format!("{} is already there, so {advice}", taken.display()).into());
     }
     fs::create_dir_all(&folder)
-        .and_then(|()| files.iter().try_for_each(|(name, content)| fs::write(folder.join(name), content)))
+        .and_then(|()| {
+            files.iter().try_for_each(|(name, content)| fs::write(folder.join(name), content))
+        })
         .map_err(|error| format!("could not write in {}: {error}", folder.display()))?;
 
     let enter = match folder.as_os_str() == "." {

@@ -1,16 +1,19 @@
 //! The command line. Nothing else in the harness prints.
 
+mod bench;
 mod check;
 mod conform;
 mod explore;
 mod flags;
-mod interrupt;
 mod init;
+mod interrupt;
+mod lab;
 mod list;
 mod mutants;
 mod output;
 mod serve;
 mod sim;
+mod soak;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -56,6 +59,8 @@ enum Command {
     Conform(Box<conform::Args>),
     Explore(explore::Args),
     Mutants(mutants::Args),
+    Bench(Box<bench::Args>),
+    Soak(Box<soak::Args>),
     Check(check::CheckArgs),
     Merge(check::MergeArgs),
     Serve(serve::Args),
@@ -77,6 +82,8 @@ pub fn main() -> ExitCode {
         Command::Serve(args) => serve::run(args),
         Command::Explore(args) => explore::run(args),
         Command::Mutants(args) => mutants::run(args),
+        Command::Bench(args) => bench::run(*args),
+        Command::Soak(args) => soak::run(*args),
         Command::Check(args) => check::check(args),
         Command::Merge(args) => check::merge(args),
         Command::Init(args) => init::run(args),

@@ -45,7 +45,12 @@ pub fn run(Args { mutants, pace, output }: Args) -> Result<ExitCode, Error> {
     fs::write(folder.join("README.md"), markdown(&hunts))?;
     print(match output.json {
         true => format!("{}\n", as_json(&hunts)),
-        false => format!("{}\n{}\nThe shrunk scenarios are in {}.\n", table(&hunts), summary(&hunts), folder.display()),
+        false => format!(
+            "{}\n{}\nThe shrunk scenarios are in {}.\n",
+            table(&hunts),
+            summary(&hunts),
+            folder.display()
+        ),
     })?;
     Ok(ExitCode::from(u8::from(!hunts.iter().all(Hunt::is_right))))
 }
@@ -60,7 +65,13 @@ fn as_json(hunts: &[Hunt]) -> Value {
         let rule = hunt.catch.as_ref().map(|(rule, _)| rule);
         json!({ "name": hunt.mutant, "caught": rule.is_some(), "rule": rule, "seeds": hunt.seeds, "steps": steps(hunt) })
     };
-    let those = |is_bug| hunts.iter().filter(|hunt| hunt.mutant.rule().is_some() == is_bug).map(entry).collect::<Value>();
+    let those = |is_bug| {
+        hunts
+            .iter()
+            .filter(|hunt| hunt.mutant.rule().is_some() == is_bug)
+            .map(entry)
+            .collect::<Value>()
+    };
     json!({ "format": 1, "mutants": those(true), "lawful": those(false) })
 }
 
@@ -72,22 +83,37 @@ fn cells(hunt: &Hunt) -> [String; 3] {
         (None, true) => "(passes)".to_owned(),
         (None, false) => "MISSED".to_owned(),
     };
-    [outcome, hunt.seeds.to_string(), steps(hunt).map(|steps| steps.to_string()).unwrap_or_default()]
+    [
+        outcome,
+        hunt.seeds.to_string(),
+        steps(hunt).map(|steps| steps.to_string()).unwrap_or_default(),
+    ]
 }
 
 fn table(hunts: &[Hunt]) -> String {
-    let row = |name: &str, [rule, seeds, steps]: [String; 3]| format!("{name:30}{rule:22}{seeds:>6}{steps:>7}").trim_end().to_owned() + "\n";
+    let row = |name: &str, [rule, seeds, steps]: [String; 3]| {
+        format!("{name:30}{rule:22}{seeds:>6}{steps:>7}").trim_end().to_owned() + "\n"
+    };
     let head = row("mutant", ["caught by", "seeds", "steps"].map(String::from));
     hunts.iter().fold(head, |table, hunt| table + &row(hunt.mutant.name(), cells(hunt)))
 }
 
 fn summary(hunts: &[Hunt]) -> String {
-    let (bugs, lawful): (Vec<&Hunt>, Vec<&Hunt>) = hunts.iter().partition(|hunt| hunt.mutant.rule().is_some());
+    let (bugs, lawful): (Vec<&Hunt>, Vec<&Hunt>) =
+        hunts.iter().partition(|hunt| hunt.mutant.rule().is_some());
     let mut sizes: Vec<usize> = bugs.iter().filter_map(|hunt| steps(hunt)).collect();
     sizes.sort_unstable();
-    let median = sizes.get(sizes.len() / 2).map(|steps| format!(" The median shrunk case has {steps} steps."));
+    let median = sizes
+        .get(sizes.len() / 2)
+        .map(|steps| format!(" The median shrunk case has {steps} steps."));
     let passed = lawful.iter().filter(|hunt| hunt.is_right()).count();
-    format!("{} of {} bugs caught; {passed} of {} lawful variants pass.{}", sizes.len(), bugs.len(), lawful.len(), median.unwrap_or_default())
+    format!(
+        "{} of {} bugs caught; {passed} of {} lawful variants pass.{}",
+        sizes.len(),
+        bugs.len(),
+        lawful.len(),
+        median.unwrap_or_default()
+    )
 }
 
 fn markdown(hunts: &[Hunt]) -> String {

@@ -30,5 +30,8 @@ pub fn run(args: Args) -> Result<ExitCode, Error> {
 
 /// The mutant with this name, or else the reference.
 pub(super) fn built_in(mutant: Option<&str>) -> Result<Implementation, String> {
-    mutant.map_or_else(|| Ok(subject::reference()), |name| crate::mutants::Mutant::named(name).map(|mutant| mutant.implementation()))
+    mutant.map_or_else(
+        || Ok(subject::reference()),
+        |name| crate::mutants::Mutant::named(name).map(|mutant| mutant.implementation()),
+    )
 }

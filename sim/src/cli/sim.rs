@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::{Error, Output, Pace, Pairs};
 use crate::judge::Verdict;
-use crate::report::Report;
 use crate::mutants::Mutant;
+use crate::report::Report;
 use crate::scenario;
 use crate::search::{Seeds, Sweep, Target};
 use crate::terms::{Pair, duration};

@@ -40,6 +40,8 @@ pub struct LabOptions {
     pub jobs: Option<NonZero<usize>>,
     /// How long a server gets to print `listening`.
     pub start_timeout: Duration,
+    /// Sets up for timing: servers reach the databases directly, and Postgres waits for its disk.
+    pub is_for_timing: bool,
     /// Ends every run, with [`LiveError::Interrupted`].
     pub stop: CancellationToken,
 }
@@ -51,6 +53,7 @@ impl Default for LabOptions {
             valkey: Origin::Private(None),
             jobs: None,
             start_timeout: Duration::from_secs(30),
+            is_for_timing: false,
             stop: CancellationToken::new(),
         }
     }
@@ -78,7 +81,7 @@ pub struct Played<'a> {
 
 /// A share of the databases, which is given back unless it is kept.
 pub(super) struct Loan<'a> {
-    share: Rc<Share>,
+    pub share: Rc<Share>,
     owed_to: Option<&'a Backing>,
 }
 
@@ -105,6 +108,9 @@ impl Lab {
         let by_cores = MAX_DEFAULT_JOBS.min(JOBS_PER_CORE * cores);
         let mut jobs = options.jobs.map_or(by_cores, NonZero::get);
         let mut backing = Backing::new(&options.postgres, &options.valkey)?;
+        if options.is_for_timing {
+            backing.make_postgres_durable();
+        }
         let mut versions = Vec::new();
         for &database in Database::ALL {
             if pairs.iter().any(|pair| pair.uses(database)) {
@@ -113,7 +119,8 @@ impl Lab {
             }
         }
         let (patience, secrets) = (options.start_timeout, backing.secrets());
-        let starter = Starter { reaper: Reaper::start()?, patience, secrets };
+        let is_direct = options.is_for_timing;
+        let starter = Starter { reaper: Reaper::start()?, patience, secrets, is_direct };
         let starts = Semaphore::new(cores);
         Ok(Self { backing, starter, starts, versions, jobs, stop: options.stop })
     }
@@ -160,20 +167,32 @@ impl Lab {
         fleet: &[Profile],
         pair: Pair,
     ) -> Result<Played<'_>, LiveError> {
+        self.play_watched(scenario, fleet, pair, async |_| std::future::pending().await)
+    }
+
+    /// Like [`play`](Self::play), with `watch` running beside the scenario until either fails.
+    pub(super) fn play_watched(
+        &self,
+        scenario: &Scenario,
+        fleet: &[Profile],
+        pair: Pair,
+        watch: impl AsyncFnOnce(&LiveWorld) -> LiveError,
+    ) -> Result<Played<'_>, LiveError> {
         block_on(async {
             let turn = self.stop.run_until_cancelled(self.starts.acquire()).await;
             let turn = turn.ok_or(LiveError::Interrupted)?;
             let loan = self.borrow(fleet, pair, &stopped_databases(scenario, pair)).await?;
             let stage = Stage::new(pair);
-            stage.faults.search_for_keys();
+            if fleet.iter().any(|profile| !profile.is_reference) {
+                stage.faults.search_for_keys();
+            }
             let play = async |world: &Rc<LiveWorld>| {
-                for server in &world.servers {
-                    world.start(server).await?;
-                    let key = format!("warm-up-{}-{}", server.id, loan.share.key_suffix);
-                    world.warm_up(server, Some(&key)).await;
-                }
+                world.start_all().await?;
                 drop(turn);
-                let history = perform(scenario, fleet, &stage, world, &loan.share).await?;
+                let history = tokio::select! {
+                    history = perform(scenario, fleet, &stage, world, &loan.share) => history?,
+                    error = watch(world) => return Err(error),
+                };
                 Ok((
                     history,
                     world.servers.iter().map(|server| (server.id, server.log())).collect(),
@@ -187,7 +206,7 @@ impl Lab {
     }
 
     /// Never cut short: a database that is still being made could not be dropped.
-    async fn borrow(
+    pub(super) async fn borrow(
         &self,
         fleet: &[Profile],
         pair: Pair,
@@ -199,7 +218,7 @@ impl Lab {
     }
 
     /// Does `work` in a new world. Its servers are gone before its ports are given up.
-    async fn in_world<'a, T>(
+    pub(super) async fn in_world<'a, T>(
         &self,
         profiles: impl Iterator<Item = &'a Profile>,
         options: Options,
@@ -229,7 +248,7 @@ impl Drop for Lab {
     }
 }
 
-async fn perform(
+pub(super) async fn perform(
     scenario: &Scenario,
     fleet: &[Profile],
     stage: &Stage,
@@ -271,7 +290,9 @@ async fn unless_stopped<T>(
 }
 
 /// Runs `work` on a runtime of its own, whose end takes every task and socket with it.
-fn block_on<T>(work: impl Future<Output = Result<T, LiveError>>) -> Result<T, LiveError> {
+pub(super) fn block_on<T>(
+    work: impl Future<Output = Result<T, LiveError>>,
+) -> Result<T, LiveError> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async { tokio::task::LocalSet::new().run_until(work).await })
 }

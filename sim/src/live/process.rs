@@ -203,6 +203,19 @@ impl Server {
         port.ok_or(io::ErrorKind::ConnectionRefused.into())
     }
 
+    /// How much memory its first process has resident, in KiB.
+    pub async fn resident_kib(&self) -> io::Result<u64> {
+        let leader =
+            self.living().and_then(|process| process.group.borrow().as_ref().map(Group::leader));
+        let leader =
+            leader.ok_or_else(|| io::Error::other(format!("server {} is gone", self.id)))?;
+        let listing =
+            Command::new("ps").args(["-o", "rss=", "-p", &leader.to_string()]).output().await;
+        let listing =
+            listing.map_err(|error| io::Error::other(format!("running `ps`: {error}")))?;
+        String::from_utf8_lossy(&listing.stdout).trim().parse().map_err(io::Error::other)
+    }
+
     pub fn signal(&self, signal: Signal) {
         if let Some(process) = self.living() {
             process.group.borrow().iter().for_each(|group| group.signal(signal));

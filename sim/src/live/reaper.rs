@@ -60,6 +60,10 @@ pub(super) struct Group {
 }
 
 impl Group {
+    pub fn leader(&self) -> Pid {
+        self.id
+    }
+
     pub fn signal(&self, signal: Signal) {
         // The only failure is that they have all ended.
         let _ = killpg(self.id, signal);

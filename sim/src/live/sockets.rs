@@ -7,6 +7,7 @@ use bytes::Bytes;
 use http::{Request, Response};
 use http_body_util::Full;
 use hyper::body::Incoming;
+use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpSocket, TcpStream, ToSocketAddrs};
 use tokio::task::JoinSet;
@@ -59,8 +60,12 @@ pub(super) async fn send(
     stream: TcpStream,
     request: Request<Full<Bytes>>,
 ) -> hyper::Result<Response<Incoming>> {
-    let (mut sender, connection) =
-        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+    client(stream).await?.send_request(request).await
+}
+
+/// An HTTP/1.1 client, whose connection ends when it is dropped.
+pub(super) async fn client(stream: TcpStream) -> hyper::Result<SendRequest<Full<Bytes>>> {
+    let (sender, connection) = handshake(TokioIo::new(stream)).await?;
     tokio::spawn(connection);
-    sender.send_request(request).await
+    Ok(sender)
 }

@@ -6,16 +6,19 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, select_all};
 use http::StatusCode;
-use http_body_util::{BodyExt, Limited};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Incoming;
 use idemkeys::BoxError;
 use nix::sys::signal::Signal;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
+use tokio_util::task::TaskTracker;
 
-use super::backing::Share;
+use super::backing::{Address, Share};
 use super::contract::{self, CLOSE_NOTIFIER, HANDLER_URL, REPLACE_NOTIFIER};
 use super::handler::{Endpoint, PASSING};
 use super::process::Server;
@@ -38,11 +41,15 @@ pub(super) struct Starter {
     pub reaper: Arc<Reaper>,
     pub patience: Duration,
     pub secrets: Vec<String>,
+    /// Whether they reach the databases with no fault layer in between.
+    pub is_direct: bool,
 }
 
 pub(super) struct LiveWorld {
     pub servers: Vec<Rc<Server>>,
     pub handler: Rc<Endpoint>,
+    /// The open connections from every server to the databases.
+    pub connections: TaskTracker,
     share: Rc<Share>,
     starter: Starter,
     ttl: Duration,
@@ -67,9 +74,13 @@ impl LiveWorld {
         let serve = move |stream| endpoint.clone().serve(stream);
         let mut listening = vec![sockets::serve_each(listener, serve).boxed_local()];
 
-        let mut servers = Vec::new();
+        let (mut servers, connections) = (Vec::new(), TaskTracker::new());
         for (id, profile) in (1..=ServerId::MAX).zip(profiles) {
-            let mut url = |database| proxy(id, database, stage, &share, &mut listening);
+            let mut url = |database| match share.address(database) {
+                None => Ok(String::new()),
+                Some(address) if starter.is_direct => Ok(address.url().to_owned()),
+                Some(address) => proxy(id, database, address, stage, &connections, &mut listening),
+            };
             let mut variables = contract::variables(&Config {
                 pair: share.pair,
                 postgres_url: url(Database::Postgres)?,
@@ -83,7 +94,7 @@ impl LiveWorld {
             let (recorder, secrets) = (stage.recorder.clone(), starter.secrets.clone());
             servers.push(Server::new(id, profile.clone(), variables, recorder, secrets));
         }
-        let world = Self { servers, handler, share, starter, ttl: options.ttl };
+        let world = Self { servers, handler, connections, share, starter, ttl: options.ttl };
         Ok((Rc::new(world), select_all(listening).map(|(error, ..)| error).boxed_local()))
     }
 
@@ -91,9 +102,19 @@ impl LiveWorld {
         server.start(&self.starter.reaper, self.starter.patience).await
     }
 
+    /// Starts the servers one after another, and warms each up.
+    pub async fn start_all(&self) -> Result<(), LiveError> {
+        for server in &self.servers {
+            self.start(server).await?;
+            let key = format!("warm-up-{}-{}", server.id, self.share.key_suffix);
+            self.warm_up(server, Some(&key)).await;
+        }
+        Ok(())
+    }
+
     /// A first request loads code and opens connections, which would otherwise be timed as the
     /// library's own slowness. Whether it succeeds is for the scenario to find out.
-    pub async fn warm_up(&self, server: &Server, key: Option<&str>) {
+    async fn warm_up(&self, server: &Server, key: Option<&str>) {
         let _ = timeout(WARM_UP_PATIENCE, post(server, PASSING, key)).await;
     }
 
@@ -106,21 +127,24 @@ impl LiveWorld {
     }
 }
 
-/// Opens `server`'s way to `database`, and gives its URL; an empty one if the pair has no use for it.
+/// Opens `server`'s way to `database`, and gives its URL.
 fn proxy(
     server: ServerId,
     database: Database,
+    address: &Address,
     stage: &Stage,
-    share: &Share,
+    connections: &TaskTracker,
     listening: &mut Vec<Listening>,
 ) -> io::Result<String> {
-    let Some(address) = share.address(database) else { return Ok(String::new()) };
     let listener = sockets::listen()?;
     let url = address.by_way_of(listener.local_addr()?);
-    let (faults, socket) = (stage.faults.clone(), address.socket());
+    let (faults, socket, connections) =
+        (stage.faults.clone(), address.socket(), connections.clone());
     let relay = move |stream| {
         let (faults, socket) = (faults.clone(), socket.clone());
-        async move { faults.relay(server, database, stream, sockets::dial(socket)).await }
+        connections.track_future(async move {
+            faults.relay(server, database, stream, sockets::dial(socket)).await
+        })
     };
     listening.push(sockets::serve_each(listener, relay).boxed_local());
     Ok(url)
@@ -132,16 +156,31 @@ pub(super) async fn post(
     id: RequestId,
     key: Option<&str>,
 ) -> Result<(StatusCode, String), BoxError> {
+    let stream = sockets::dial((Ipv4Addr::LOCALHOST, server.port()?)).await?;
+    read(sockets::send(stream, order(Some(id), key)?).await?).await
+}
+
+/// A request that is in no history. With no `id` it is load, for which no handler is called.
+pub(super) fn order(
+    id: Option<RequestId>,
+    key: Option<&str>,
+) -> http::Result<http::Request<Full<Bytes>>> {
     let mut request = http::Request::post("/orders")
         .header("host", "localhost")
         .header("content-type", "application/json")
-        .header("x-request-id", id)
         .header("x-scope", "harness");
+    if let Some(id) = id {
+        request = request.header("x-request-id", id);
+    }
     if let Some(key) = key {
         request = request.header("idempotency-key", key);
     }
-    let stream = sockets::dial((Ipv4Addr::LOCALHOST, server.port()?)).await?;
-    let response = sockets::send(stream, request.body(r#"{"item":"a"}"#.into())?).await?;
+    request.body(r#"{"item":"a"}"#.into())
+}
+
+pub(super) async fn read(
+    response: http::Response<Incoming>,
+) -> Result<(StatusCode, String), BoxError> {
     let status = response.status();
     let body = Limited::new(response.into_body(), MAX_ANSWER_BYTES).collect().await?;
     Ok((status, String::from_utf8_lossy(&body.to_bytes()).into_owned()))

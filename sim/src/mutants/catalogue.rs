@@ -93,6 +93,8 @@ named! {
         NoScope = "no-scope",
         /// Takes any header value as the key, quotes, commas and all.
         KeyTakenRaw = "key-taken-raw",
+        /// Runs a request whose key is malformed as if it had none.
+        BadKeyIgnored = "bad-key-ignored",
         /// Stores the body as UTF-8 text.
         BodyThroughText = "body-through-text",
         /// Stores the headers as a map, so that only the last of a name is kept.
@@ -130,20 +132,34 @@ impl Mutant {
     pub fn rule(self) -> Option<Rule> {
         use Mutant::*;
         Some(match self {
-            CheckThenClaim | RunsWhenRecordVanishes | TakeoverKeepsOldLease | RecordEndsWithLease | RefusalDeletesRecord
-            | DisconnectCancelsSave | TokenPerServer | ThrowFreesKey => Rule::RunOnce,
+            CheckThenClaim
+            | RunsWhenRecordVanishes
+            | TakeoverKeepsOldLease
+            | RecordEndsWithLease
+            | RefusalDeletesRecord
+            | DisconnectCancelsSave
+            | TokenPerServer
+            | ThrowFreesKey => Rule::RunOnce,
             AnswersBeforeStoring => Rule::StoredBeforeAnswer,
-            ResponseInTwoWrites | BodyThroughText | HeadersThroughMap | UnmarkedReplay => Rule::TrueReplay,
+            ResponseInTwoWrites | BodyThroughText | HeadersThroughMap | UnmarkedReplay => {
+                Rule::TrueReplay
+            }
             UnfencedComplete | UnfencedRelease => Rule::Fencing,
-            TakeoverIgnoresFingerprint | FingerprintCheckedOnce | NoFingerprint | PathIgnored => Rule::Mismatch,
+            TakeoverIgnoresFingerprint | FingerprintCheckedOnce | NoFingerprint | PathIgnored => {
+                Rule::Mismatch
+            }
             NoScope => Rule::Isolation,
             FailsOpen => Rule::FailClosed,
             WakeIsFinal | RetriesWithNewToken | GivesUpEarly => Rule::HonestConflict,
-            ExpirySetSeparately | CompleteDropsExpiry | ReplayExtendsTtl | Stores429 => Rule::Expiry,
-            KeyTakenRaw => Rule::KeySyntax,
+            ExpirySetSeparately | CompleteDropsExpiry | ReplayExtendsTtl | Stores429 => {
+                Rule::Expiry
+            }
+            KeyTakenRaw | BadKeyIgnored => Rule::KeySyntax,
             LateCompleteRefused => Rule::Linearizable,
             NoPolling | UncappedBackOff => Rule::PollBound,
-            HeartbeatSwallows | ReleaseNotAnnounced | RegistersAfterClaim | WakesOneWaiter => Rule::PromptWake,
+            HeartbeatSwallows | ReleaseNotAnnounced | RegistersAfterClaim | WakesOneWaiter => {
+                Rule::PromptWake
+            }
             AwaitsAnnouncement | FailsWithAnnouncement => Rule::Unhindered,
             WakeRestartsWait | NoStoreDeadline => Rule::Deadline,
             NoLease | TriesExtendLease => Rule::Takeover,
@@ -180,10 +196,12 @@ impl Mutant {
             Self::SteadyPolls => behaviour.max_poll = Duration::from_millis(100),
             Self::SlowPolls => behaviour.max_poll = Duration::from_secs(2),
             Self::Rejects => {
-                (behaviour.in_flight, behaviour.conflict_status, behaviour.mismatch_status) = (InFlight::Reject, 425, 409);
+                (behaviour.in_flight, behaviour.conflict_status, behaviour.mismatch_status) =
+                    (InFlight::Reject, 425, 409);
             }
             Self::FreesOnFailure => {
-                (behaviour.on_throw, behaviour.releases) = (OnThrow::Release, Some(Statuses::of(&["429", "5xx"])));
+                (behaviour.on_throw, behaviour.releases) =
+                    (OnThrow::Release, Some(Statuses::of(&["429", "5xx"])));
             }
             _ => {}
         }

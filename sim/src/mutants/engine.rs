@@ -8,7 +8,10 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use idemkeys::{BoxError, BoxFuture, Claim, Fingerprint, Identity, Key, Lifetimes, Store, StoreError, StoredResponse, Token};
+use idemkeys::{
+    BoxError, BoxFuture, Claim, Fingerprint, Identity, Key, Lifetimes, Store, StoreError,
+    StoredResponse, Token,
+};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Mutant::{self, *};
@@ -56,7 +59,8 @@ impl Subject for Engine {
 
 fn bare(status: u16) -> Response<Bytes> {
     let mut response = Response::new(Bytes::new());
-    *response.status_mut() = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    *response.status_mut() =
+        StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
     response
 }
 
@@ -67,9 +71,14 @@ fn new_token(backends: &Backends) -> Token {
 }
 
 impl Engine {
-    pub async fn start(mutant: Mutant, config: Config, surroundings: Surroundings) -> Result<Arc<dyn Subject>, BoxError> {
+    pub async fn start(
+        mutant: Mutant,
+        config: Config,
+        surroundings: Surroundings,
+    ) -> Result<Arc<dyn Subject>, BoxError> {
         let backends = Arc::new(Backends { config, surroundings });
-        let store = match mutant.has_own_records() && backends.config.pair.store == Database::Valkey {
+        let store = match mutant.has_own_records() && backends.config.pair.store == Database::Valkey
+        {
             true => Arc::new(Records::new(mutant, backends.clone())),
             false => backends.store()?,
         };
@@ -98,8 +107,14 @@ impl Engine {
         };
         let answer = self.handle(&head).await;
         let kept = match &answer {
-            Ok(response) if !self.behaviour.frees(response.status().as_u16()) || self.is(Stores429) => Some(self.to_store(response)?),
-            Err(_) if self.behaviour.on_throw == OnThrow::Hold && !self.is(ThrowFreesKey) => return answer,
+            Ok(response)
+                if !self.behaviour.frees(response.status().as_u16()) || self.is(Stores429) =>
+            {
+                Some(self.to_store(response)?)
+            }
+            Err(_) if self.behaviour.on_throw == OnThrow::Hold && !self.is(ThrowFreesKey) => {
+                return answer;
+            }
             _ => None,
         };
         if self.is(AnswersBeforeStoring) {
@@ -118,18 +133,32 @@ impl Engine {
     }
 
     fn identity(&self, head: &Parts) -> Result<Option<Identity>, u16> {
-        let text = |name| head.headers.get(name).and_then(|value: &HeaderValue| value.to_str().ok());
-        let key = match self.is(KeyTakenRaw) {
-            true => text("idempotency-key").map(Key::new).transpose(),
-            false => Key::from_headers(&head.headers),
+        let text =
+            |name| head.headers.get(name).and_then(|value: &HeaderValue| value.to_str().ok());
+        let key = match self.mutant {
+            KeyTakenRaw => text("idempotency-key").map(Key::new).transpose(),
+            BadKeyIgnored => Key::from_headers(&head.headers).or(Ok(None)),
+            _ => Key::from_headers(&head.headers),
         };
         let scope = text("x-scope").filter(|_| !self.is(NoScope)).unwrap_or("everybody");
-        key.map_err(|_| 400_u16)?.map(|key| Identity::new(scope, Some(OPERATION), &key).map_err(|_| 400)).transpose()
+        key.map_err(|_| 400_u16)?
+            .map(|key| Identity::new(scope, Some(OPERATION), &key).map_err(|_| 400))
+            .transpose()
     }
 
     fn fingerprint(&self, head: &Parts, body: &[u8]) -> Fingerprint {
-        let target = if self.is(PathIgnored) || self.is(NoFingerprint) { "/".to_owned() } else { head.uri.to_string() };
-        Fingerprint::new("POST", &target, &head.headers, &[], if self.is(NoFingerprint) { &[] } else { body })
+        let target = if self.is(PathIgnored) || self.is(NoFingerprint) {
+            "/".to_owned()
+        } else {
+            head.uri.to_string()
+        };
+        Fingerprint::new(
+            "POST",
+            &target,
+            &head.headers,
+            &[],
+            if self.is(NoFingerprint) { &[] } else { body },
+        )
     }
 
     fn to_store(&self, response: &Response<Bytes>) -> Result<StoredResponse, u16> {
@@ -147,19 +176,26 @@ impl Engine {
     }
 
     async fn await_turn(&self, identity: Identity, fingerprint: Fingerprint) -> Result<Turn, u16> {
-        let wait = if self.behaviour.in_flight == InFlight::Wait { self.backends.config.options.wait } else { Duration::ZERO };
+        let wait = if self.behaviour.in_flight == InFlight::Wait {
+            self.backends.config.options.wait
+        } else {
+            Duration::ZERO
+        };
         let (mut next_poll, mut deadline) = (Instant::now(), Instant::now() + wait);
         let mut gap = if self.mutant > Plain { self.behaviour.max_poll } else { FIRST_GAP };
         let mut registration = self.wakes.table.register(identity);
         let (mut is_first, mut was_woken) = (true, false);
         loop {
             let is_last = Instant::now() >= deadline || (was_woken && self.is(WakeIsFinal));
-            let checks_fingerprint = std::mem::take(&mut is_first) || !self.is(FingerprintCheckedOnce);
+            let checks_fingerprint =
+                std::mem::take(&mut is_first) || !self.is(FingerprintCheckedOnce);
             match self.claim(identity, fingerprint).await {
                 (token, Ok(Claim::Claimed)) => return Ok(Turn::Run(token)),
                 (token, Err(_)) if self.is(FailsOpen) => return Ok(Turn::Run(token)),
                 (_, Err(_)) => return Err(503),
-                (_, Ok(Claim::Running(held) | Claim::Completed(held, _))) if checks_fingerprint && held != fingerprint => {
+                (_, Ok(Claim::Running(held) | Claim::Completed(held, _)))
+                    if checks_fingerprint && held != fingerprint =>
+                {
                     return Err(self.behaviour.mismatch_status);
                 }
                 (_, Ok(Claim::Completed(_, stored))) => return Ok(Turn::Replay(stored)),
@@ -170,22 +206,32 @@ impl Engine {
             }
             if next_poll <= Instant::now() && !self.is(BusyPolling) {
                 next_poll = if self.is(NoPolling) { deadline } else { Instant::now() + gap };
-                gap = if self.is(UncappedBackOff) { gap * 2 } else { self.behaviour.max_poll.min(gap * 2) };
+                gap = if self.is(UncappedBackOff) {
+                    gap * 2
+                } else {
+                    self.behaviour.max_poll.min(gap * 2)
+                };
             }
             if is_last || (self.is(GivesUpEarly) && next_poll > deadline) {
                 return Err(self.behaviour.conflict_status);
             }
-            was_woken = timeout_at(next_poll.min(deadline), registration.woken.notified()).await.is_ok();
+            was_woken =
+                timeout_at(next_poll.min(deadline), registration.woken.notified()).await.is_ok();
             if was_woken && self.is(WakeRestartsWait) {
                 deadline = Instant::now() + wait;
             }
         }
     }
 
-    async fn claim(&self, identity: Identity, fingerprint: Fingerprint) -> (Token, Result<Claim, StoreError>) {
+    async fn claim(
+        &self,
+        identity: Identity,
+        fingerprint: Fingerprint,
+    ) -> (Token, Result<Claim, StoreError>) {
         let options = self.backends.config.options;
         let lifetimes = Lifetimes { lease: options.lease, ttl: options.ttl };
-        let mut token = if self.is(TokenPerServer) { self.own_token } else { new_token(&self.backends) };
+        let mut token =
+            if self.is(TokenPerServer) { self.own_token } else { new_token(&self.backends) };
         let try_once = || {
             if self.is(RetriesWithNewToken) {
                 token = new_token(&self.backends);
@@ -197,10 +243,17 @@ impl Engine {
     }
 
     /// Completes with `kept`, or releases, and then announces.
-    async fn end(self: Arc<Self>, identity: Identity, token: Token, kept: Option<StoredResponse>) -> Result<(), u16> {
+    async fn end(
+        self: Arc<Self>,
+        identity: Identity,
+        token: Token,
+        kept: Option<StoredResponse>,
+    ) -> Result<(), u16> {
         // The caller gets its response whether or not this works, and a needless wake does no harm.
         let _ = match &kept {
-            Some(response) => self.call(|| self.store.complete(identity, token, response.clone())).await,
+            Some(response) => {
+                self.call(|| self.store.complete(identity, token, response.clone())).await
+            }
             None => self.call(|| self.store.release(identity, token)).await,
         };
         match self.mutant {
@@ -213,8 +266,15 @@ impl Engine {
     }
 
     /// One store call, tried twice within the deadline.
-    async fn call<'a, T>(&self, mut try_once: impl FnMut() -> BoxFuture<'a, Result<T, StoreError>>) -> Result<T, StoreError> {
-        let deadline = self.behaviour.store_deadline.filter(|_| !self.is(NoStoreDeadline)).unwrap_or(Duration::MAX);
+    async fn call<'a, T>(
+        &self,
+        mut try_once: impl FnMut() -> BoxFuture<'a, Result<T, StoreError>>,
+    ) -> Result<T, StoreError> {
+        let deadline = self
+            .behaviour
+            .store_deadline
+            .filter(|_| !self.is(NoStoreDeadline))
+            .unwrap_or(Duration::MAX);
         let tries = async {
             match try_once().await {
                 Err(_) => try_once().await,

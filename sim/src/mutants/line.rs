@@ -30,9 +30,13 @@ impl Line {
     pub async fn receive(&mut self) -> io::Result<Value> {
         loop {
             match self.splitter.split(&mut self.buffer)?.map(|frame| frame.value()).transpose()? {
-                Some(Value::Error(message)) => return Err(io::Error::other(String::from_utf8_lossy(&message))),
+                Some(Value::Error(message)) => {
+                    return Err(io::Error::other(String::from_utf8_lossy(&message)));
+                }
                 Some(value) => return Ok(value),
-                None if self.stream.read_buf(&mut self.buffer).await? == 0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+                None if self.stream.read_buf(&mut self.buffer).await? == 0 => {
+                    return Err(io::ErrorKind::UnexpectedEof.into());
+                }
                 None => {}
             }
         }

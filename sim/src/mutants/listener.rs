@@ -29,7 +29,11 @@ pub async fn keep_listening(mutant: Mutant, backends: Arc<Backends>, sink: Arc<d
     }
 }
 
-async fn listen(mutant: Mutant, backends: &Backends, sink: &dyn Sink) -> Result<Infallible, BoxError> {
+async fn listen(
+    mutant: Mutant,
+    backends: &Backends,
+    sink: &dyn Sink,
+) -> Result<Infallible, BoxError> {
     let mut line = timeout(REPLY_DEADLINE, Line::open(backends)).await??;
     line.send(&[b"SUBSCRIBE", backends.config.channel.as_bytes()]).await?;
     timeout(REPLY_DEADLINE, line.receive()).await??;

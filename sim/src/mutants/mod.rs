@@ -20,12 +20,15 @@ use crate::terms::unknown;
 impl Mutant {
     /// The mutant called `name`.
     pub fn named(name: &str) -> Result<Self, String> {
-        name.parse().map_err(|_| unknown("mutant", name, Self::ALL.iter().map(|mutant| mutant.name())))
+        name.parse()
+            .map_err(|_| unknown("mutant", name, Self::ALL.iter().map(|mutant| mutant.name())))
     }
 
     /// The engine with this bug.
     pub fn implementation(self) -> Implementation {
-        let start = move |config, surroundings| Box::pin(engine::Engine::start(self, config, surroundings)) as _;
+        let start = move |config, surroundings| {
+            Box::pin(engine::Engine::start(self, config, surroundings)) as _
+        };
         Implementation { profile: self.profile(), start: Arc::new(start) }
     }
 }

@@ -24,13 +24,18 @@ enum Channel {
     None,
     Library(Arc<dyn Notifier>),
     /// Dropping the set stops the listener.
-    Own { backends: Arc<Backends>, _listener: JoinSet<()> },
+    Own {
+        backends: Arc<Backends>,
+        _listener: JoinSet<()>,
+    },
 }
 
 impl Wakes {
     pub async fn start(mutant: Mutant, backends: Arc<Backends>) -> Result<Self, BoxError> {
         let table = Arc::new(Table { mutant, waiters: Mutex::default() });
-        let channel = if mutant.has_own_listener() && backends.config.pair.notifier == terms::Notifier::Valkey {
+        let channel = if mutant.has_own_listener()
+            && backends.config.pair.notifier == terms::Notifier::Valkey
+        {
             let mut listener = JoinSet::new();
             listener.spawn(listener::keep_listening(mutant, backends.clone(), table.clone()));
             Channel::Own { backends, _listener: listener }
@@ -50,7 +55,12 @@ impl Wakes {
                 Channel::Library(notifier) => notifier.announce(&[identity]).await,
                 Channel::Own { backends, .. } => {
                     let mut line = Line::open(backends).await?;
-                    line.send(&[b"PUBLISH", backends.config.channel.as_bytes(), identity.to_string().as_bytes()]).await?;
+                    line.send(&[
+                        b"PUBLISH",
+                        backends.config.channel.as_bytes(),
+                        identity.to_string().as_bytes(),
+                    ])
+                    .await?;
                     Ok(line.receive().await.map(drop)?)
                 }
             }
@@ -79,7 +89,12 @@ impl Table {
 impl Sink for Table {
     fn wake(&self, identity: Identity) {
         let most = if self.mutant == Mutant::WakesOneWaiter { 1 } else { usize::MAX };
-        lock(&self.waiters).get(identity.as_bytes()).into_iter().flatten().take(most).for_each(|waiter| waiter.notify_one());
+        lock(&self.waiters)
+            .get(identity.as_bytes())
+            .into_iter()
+            .flatten()
+            .take(most)
+            .for_each(|waiter| waiter.notify_one());
     }
 
     fn reconnected(&self) {

@@ -4,7 +4,8 @@ fn load(text: &str) -> Result<Profile, String> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("idemlab.toml");
     std::fs::write(&path, text).unwrap();
-    let mut profile = Profile::load(&path).map_err(|error| format!("{}: {}", error.line.unwrap_or(0), error.problem))?;
+    let mut profile = Profile::load(&path)
+        .map_err(|error| format!("{}: {}", error.line.unwrap_or(0), error.problem))?;
     assert_eq!(std::mem::take(&mut profile.folder), folder.path());
     Ok(profile)
 }
@@ -13,7 +14,8 @@ const HEAD: &str = "name = \"mine\"\ncommand = [\"node\"]\n";
 
 #[test]
 fn a_profile_with_only_a_command_follows_the_protocol() {
-    let expected = Profile { folder: PathBuf::new(), ..Profile::new("mine", vec!["node".to_owned()]) };
+    let expected =
+        Profile { folder: PathBuf::new(), ..Profile::new("mine", vec!["node".to_owned()]) };
     assert_eq!(load(HEAD), Ok(expected.clone()));
     assert_eq!(load(&format!("\u{feff}{}", HEAD.replace('\n', "\r\n"))), Ok(expected));
 }
@@ -22,7 +24,10 @@ fn a_profile_with_only_a_command_follows_the_protocol() {
 fn statuses_are_freed_by_list_by_class_or_by_not_being_kept() {
     let freed = |line: &str| {
         let behaviour = load(&format!("{HEAD}[behaviour]\n{line}")).unwrap().behaviour;
-        [201, 404, 429, 503].into_iter().filter(|&status| behaviour.frees(status)).collect::<Vec<_>>()
+        [201, 404, 429, 503]
+            .into_iter()
+            .filter(|&status| behaviour.frees(status))
+            .collect::<Vec<_>>()
     };
     assert_eq!(freed(""), [429]);
     assert_eq!(freed("releases = [404, \"5xx\"]"), [404, 503]);
@@ -34,10 +39,16 @@ fn statuses_are_freed_by_list_by_class_or_by_not_being_kept() {
 fn a_mistake_is_refused_with_its_line_and_its_cause() {
     let cases = [
         ("[behavior]", "3: unknown key `behavior`; did you mean `behaviour`?"),
-        ("[behaviour]\nin_flight = \"rejected\"", "4: unknown name `rejected`; did you mean `reject`?"),
+        (
+            "[behaviour]\nin_flight = \"rejected\"",
+            "4: unknown name `rejected`; did you mean `reject`?",
+        ),
         ("[known]\nrun_once = \"why\"", "4: unknown name `run_once`; did you mean `run-once`?"),
         ("[behaviour]\nmax_poll = \"soon\"", "4: `soon` is not a duration"),
-        ("[behaviour]\nmax_poll = \"1h\"", "4: `max_poll` must be above zero, and 10 minutes at most"),
+        (
+            "[behaviour]\nmax_poll = \"1h\"",
+            "4: `max_poll` must be above zero, and 10 minutes at most",
+        ),
         ("[behaviour]\nreleases = [\"6xx\"]", "4: `6xx` is not a status"),
         ("[behaviour]\nreleases = []\nkeeps = []", "5: `keeps` and `releases` say the same thing"),
         ("stores = []", "3: `stores` leaves no pair"),

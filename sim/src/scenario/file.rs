@@ -8,7 +8,7 @@ use toml::ser::ValueSerializer;
 use toml::{Spanned, Table};
 
 use super::check::Place;
-use super::{Scenario, Step};
+use super::{Options, Scenario, Step};
 use crate::source::{FileError, Source, with_nearest_name};
 use crate::terms::unknown;
 
@@ -60,7 +60,10 @@ impl Scenario {
         set("store", self.store.as_ref().map(inline));
         set("notifier", self.notifier.as_ref().map(inline));
         set("servers", self.servers.as_ref().map(inline));
-        set("settings", Some(inline(&self.settings)));
+        let mut settings = as_table(&self.settings);
+        let defaults = as_table(&Options::default());
+        settings.retain(|key, value| defaults[key] != *value);
+        set("settings", (!settings.is_empty()).then(|| inline(&settings)));
         set("seed", self.seed.as_ref().map(inline));
         set("tick", self.tick.map(|tick| inline(&crate::terms::duration::spell(tick))));
         let steps: String =
@@ -68,6 +71,10 @@ impl Scenario {
         set("steps", Some(format!("[\n{steps}]")));
         text
     }
+}
+
+fn as_table(options: &Options) -> Table {
+    Table::try_from(options).expect("options are a table of TOML values")
 }
 
 fn inline(value: &impl Serialize) -> String {
@@ -100,7 +107,10 @@ fn read_step(table: Table) -> Result<Step, String> {
 /// Blames the key that is most like a verb.
 fn no_verb<'a>(table: &Table, verbs: impl Iterator<Item = &'a str> + Clone) -> String {
     let likeness = |key: &&String| {
-        verbs.clone().map(|verb| strsim::normalized_damerau_levenshtein(key, verb)).fold(0.0, f64::max)
+        verbs
+            .clone()
+            .map(|verb| strsim::normalized_damerau_levenshtein(key, verb))
+            .fold(0.0, f64::max)
     };
     match table.keys().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
         Some(key) => unknown("step", key, verbs),

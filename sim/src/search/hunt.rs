@@ -3,7 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 
 use super::{Pool, Target, pair_of_seed, shrink};
-use crate::judge::Verdict;
+use crate::judge::Violation;
 use crate::mutants::Mutant;
 use crate::scenario::Scenario;
 use crate::simulated::Breakdown;
@@ -40,15 +40,16 @@ impl Hunt {
 
     fn of(mutant: Mutant) -> Result<Self, Breakdown> {
         let target = Target::mutant(mutant);
-        let pairs: Vec<Pair> = Pair::all().filter(|&pair| target.implementation.profile.supports(pair)).collect();
+        let pairs: Vec<Pair> =
+            Pair::all().filter(|&pair| target.implementation.profile.supports(pair)).collect();
         let seeds = if mutant.rule().is_some() { MOST_SEEDS } else { LAWFUL_SEEDS };
         for seed in 0..seeds {
             let pair = pair_of_seed(seed, &pairs);
             let scenario = target.generate(seed, pair);
             let judgement = target.run(&scenario, pair, &[])?.judgement;
-            if let (Verdict::Fail, Some(violation)) = (judgement.verdict, judgement.violations.first()) {
-                let shrunk = shrink(&target, &scenario, pair, violation.rule)?;
-                return Ok(Self { mutant, seeds: seed + 1, catch: Some((violation.rule, shrunk)) });
+            if let Some(rule) = most_broken(&judgement.violations) {
+                let shrunk = shrink(&target, &scenario, pair, rule)?;
+                return Ok(Self { mutant, seeds: seed + 1, catch: Some((rule, shrunk)) });
             }
         }
         Ok(Self { mutant, seeds, catch: None })
@@ -58,4 +59,10 @@ impl Hunt {
     pub fn is_right(&self) -> bool {
         self.catch.is_some() == self.mutant.rule().is_some()
     }
+}
+
+/// One bug breaks several rules over many keys, and the commonest describes it best.
+fn most_broken(violations: &[Violation]) -> Option<Rule> {
+    let rules = || violations.iter().map(|violation| violation.rule);
+    rules().rev().max_by_key(|&rule| rules().filter(|&other| other == rule).count())
 }

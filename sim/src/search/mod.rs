@@ -9,7 +9,7 @@ mod sweep;
 mod twins;
 
 pub use explore::{Exploration, Placeable};
-pub use generator::{generate, generate_calm};
+pub use generator::{generate, generate_calm, generate_soak};
 pub use hunt::Hunt;
 pub use pool::Pool;
 pub use shrink::shrink;

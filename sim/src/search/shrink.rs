@@ -22,7 +22,7 @@ const AS_IF_LIVE: Precision =
 /// Steps with their times in milliseconds, so that taking one out moves no other.
 type Timed = Vec<(u64, Step)>;
 
-/// The shortest form of `scenario` that was found to break `rule` first. It must break it as given,
+/// The shortest form of `scenario` that was found to break `rule`. It must break it as given,
 /// and have only `send`, `fault` and `wait` steps, as generated ones do.
 pub fn shrink(
     target: &Target,
@@ -95,14 +95,12 @@ impl Shrinker<'_> {
         }
         self.budget -= 1;
         let mut history = simulated::play(&scenario, self.pair, &self.target.implementation)?;
-        let breaks = |history| {
-            judge(history).violations.first().is_some_and(|first| first.rule == self.rule)
-        };
+        let breaks = |history: &_| judge(history).violations.iter().any(|it| it.rule == self.rule);
         if !breaks(&history) {
             return Ok(None);
         }
         history.setup.precision = AS_IF_LIVE;
-        Ok(Some(judge(&history).violations.first().is_some_and(|first| first.rule == self.rule)))
+        Ok(Some(breaks(&history)))
     }
 
     /// Takes the change if the rule stays broken, and no less plainly.
@@ -266,11 +264,17 @@ impl Shrinker<'_> {
         let rename = |name: &mut String| {
             *name = names.get(name).map_or_else(|| name.clone(), |&new| new.to_owned())
         };
+        let first_key = sends(&self.steps).find_map(|send| send.key.clone());
         self.budget += 1;
         self.attempt(|_, steps| {
             for (_, step) in steps {
                 match step {
-                    Step::Send(send) => rename(&mut send.name),
+                    Step::Send(send) => {
+                        rename(&mut send.name);
+                        if send.key.is_some() && send.key == first_key {
+                            send.key = Some("k".to_owned());
+                        }
+                    }
                     Step::Fault(fault) => fault.key_of.iter_mut().for_each(rename),
                     _ => {}
                 }

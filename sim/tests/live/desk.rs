@@ -18,11 +18,12 @@ pub const BOTH: [&str; 4] = ["--store", "postgres", "--notifier", "valkey"];
 /// Only a hang takes this long, even on a heavily loaded machine.
 const HANG: Duration = Duration::from_secs(180);
 
-/// A trial that needs both databases and `programs`. It must leave nothing behind.
+/// A trial that needs both databases and `programs` (or files). It must leave nothing behind.
 pub fn trial(name: &str, programs: &[&str], test: impl FnOnce(&Desk) + Send + 'static) -> Trial {
     let servers = [Kind::Postgres, Kind::Valkey].map(|kind| kind.locate(None).err());
     let servers = servers.into_iter().flatten().map(|error| error.to_string());
-    let absent = programs.iter().filter(|program| which::which(program).is_err());
+    let is_there = |name: &str| which::which(name).is_ok() || Path::new(name).exists();
+    let absent = programs.iter().filter(|program| !is_there(program));
     let missing = servers.chain(absent.map(|program| format!("{program} is not installed"))).next();
     Trial::ignorable_test(name, || match missing {
         Some(missing) if servers_required() => Err(missing.into()),
@@ -122,4 +123,11 @@ pub fn assert_says(printed: &str, phrases: &[&str]) {
 pub fn verdicts(report: &Value) -> Vec<&str> {
     let results = report["results"].as_array().unwrap();
     results.iter().map(|result| result["verdict"].as_str().unwrap()).collect()
+}
+
+/// The rule of each violation in a JSON report.
+pub fn rules(report: &Value) -> Vec<&str> {
+    let results = report["results"].as_array().unwrap().iter();
+    let violations = results.flat_map(|result| result["violations"].as_array().unwrap());
+    violations.map(|violation| violation["rule"].as_str().unwrap()).collect()
 }

@@ -5,12 +5,23 @@
 
 mod clean_up;
 mod desk;
+mod examples;
+mod measures;
+mod mutants;
 mod set_up;
 mod supplied;
 mod verdicts;
 
 fn main() -> std::process::ExitCode {
-    let areas = [verdicts::trials(), set_up::trials(), clean_up::trials(), supplied::trials()];
+    let areas = [
+        verdicts::trials(),
+        set_up::trials(),
+        clean_up::trials(),
+        supplied::trials(),
+        examples::trials(),
+        measures::trials(),
+        mutants::trials(),
+    ];
     let trials = areas.into_iter().flatten().collect();
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), trials).exit_code()
 }

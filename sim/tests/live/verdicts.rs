@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use libtest_mimic::Trial;
 use serde_json::Value;
 
-use crate::desk::{BOTH, Desk, IDEMLAB, VALKEY_ALONE, assert_says, trial, verdicts};
+use crate::desk::{BOTH, Desk, IDEMLAB, VALKEY_ALONE, assert_says, rules, trial, verdicts};
 
 pub fn trials() -> Vec<Trial> {
     vec![
@@ -15,12 +15,6 @@ pub fn trials() -> Vec<Trial> {
         trial("verdicts::a_server_that_exits_is_a_finding", &[], a_server_that_exits_is_a_finding),
         trial("verdicts::generated_scenarios_run", &[], generated_scenarios_run),
     ]
-}
-
-fn rules(report: &Value) -> Vec<&str> {
-    let results = report["results"].as_array().unwrap().iter();
-    let violations = results.flat_map(|result| result["violations"].as_array().unwrap());
-    violations.map(|violation| violation["rule"].as_str().unwrap()).collect()
 }
 
 fn both_worlds_agree(desk: &Desk) {

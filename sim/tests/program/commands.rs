@@ -3,11 +3,22 @@ use super::{Folder, ONE_PAIR, STORY};
 #[test]
 fn a_passing_run_prints_the_fixed_json_keys() {
     let json = Folder::new().json(&format!("sim notifications/dropped {ONE_PAIR}"), 0);
-    assert_eq!((&json["format"], &json["verdict"], &json["runs"]), (&1.into(), &"pass".into(), &1.into()));
-    assert!(json["requests"].as_u64().unwrap() >= 2 && json["simulated_seconds"].as_f64().unwrap() > 0.4);
+    assert_eq!(
+        (&json["format"], &json["verdict"], &json["runs"]),
+        (&1.into(), &"pass".into(), &1.into())
+    );
+    assert!(
+        json["requests"].as_u64().unwrap() >= 2
+            && json["simulated_seconds"].as_f64().unwrap() > 0.4
+    );
     assert!(json["trace_hash"].is_string());
     let result = &json["results"][0];
-    for (key, value) in [("scenario", "notifications/dropped"), ("store", "valkey"), ("notifier", "valkey"), ("verdict", "pass")] {
+    for (key, value) in [
+        ("scenario", "notifications/dropped"),
+        ("store", "valkey"),
+        ("notifier", "valkey"),
+        ("verdict", "pass"),
+    ] {
         assert_eq!(result[key], value);
     }
     assert_eq!(result["violations"], serde_json::json!([]));
@@ -26,7 +37,10 @@ fn a_wrong_expectation_fails_with_a_command_that_fails_again() {
 #[test]
 fn a_fault_that_never_bit_is_inconclusive() {
     let folder = Folder::new();
-    folder.write("idle.toml", STORY.replace("steps = [", "steps = [\n{ fault = \"drop-notifications\", on = 1 },"));
+    folder.write(
+        "idle.toml",
+        STORY.replace("steps = [", "steps = [\n{ fault = \"drop-notifications\", on = 1 },"),
+    );
     assert_eq!(folder.json(&format!("sim idle.toml {ONE_PAIR}"), 3)["verdict"], "inconclusive");
 }
 
@@ -36,10 +50,15 @@ fn a_saved_history_is_judged_again_and_a_doctored_one_fails() {
     folder.json(&format!("sim requests/replay {ONE_PAIR} --out out"), 0);
     let history = folder.read("out/runs/requests-replay.valkey-valkey.jsonl");
     folder.write("same.jsonl", &history);
-    assert_eq!(folder.json("check same.jsonl", 0)["verdict"], "pass");
+    assert_eq!(folder.json("check same.jsonl --timeline run.svg", 0)["verdict"], "pass");
+    assert!(folder.read("run.svg").contains("Timeline of requests/replay"));
+    assert!(folder.refusal("check run.svg --timeline same.jsonl").contains(".svg"));
 
     folder.write("unmarked.jsonl", history.replace("idempotent-replayed", "x-other"));
-    assert_eq!(folder.json("check unmarked.jsonl", 1)["results"][0]["violations"][0]["rule"], "true-replay");
+    assert_eq!(
+        folder.json("check unmarked.jsonl", 1)["results"][0]["violations"][0]["rule"],
+        "true-replay"
+    );
 }
 
 #[test]

@@ -50,9 +50,14 @@ impl Folder {
 
     fn idemlab(&self, arguments: &str) -> Outcome {
         let mut command = Command::new(env!("CARGO_BIN_EXE_idemlab"));
-        let output = command.args(shlex::split(arguments).unwrap()).current_dir(&self.0).output().unwrap();
+        let output =
+            command.args(shlex::split(arguments).unwrap()).current_dir(&self.0).output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Outcome { status: output.status.code().unwrap(), out: text(output.stdout), err: text(output.stderr) }
+        Outcome {
+            status: output.status.code().unwrap(),
+            out: text(output.stdout),
+            err: text(output.stderr),
+        }
     }
 
     /// Runs a command that must end with `status`, and print one JSON object and nothing else.

@@ -7,7 +7,9 @@ use super::{Folder, ONE_PAIR};
 
 fn pages() -> Vec<(PathBuf, String)> {
     let docs = std::fs::read_dir("../docs").unwrap().map(|entry| entry.unwrap().path());
-    let pages = docs.filter(|path| path.extension().is_some_and(|it| it == "md")).chain(["../README.md".into()]);
+    let pages = docs
+        .filter(|path| path.extension().is_some_and(|it| it == "md"))
+        .chain(["../README.md".into()]);
     pages.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
 }
 
@@ -47,7 +49,10 @@ fn the_manual_names_every_rule_and_fault() {
     for (topic, page) in [("rules", "../docs/rules.md"), ("faults", "../docs/scenarios.md")] {
         let text = std::fs::read_to_string(page).unwrap();
         for entry in listed[topic].as_array().unwrap() {
-            assert!(text.contains(&format!("`{}`", entry["name"].as_str().unwrap())), "{page} lacks {entry}");
+            assert!(
+                text.contains(&format!("`{}`", entry["name"].as_str().unwrap())),
+                "{page} lacks {entry}"
+            );
         }
     }
 }
@@ -57,7 +62,11 @@ fn every_relative_link_leads_somewhere() {
     for (page, text) in pages() {
         let targets = text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
         for target in targets.filter(|target| !target.starts_with("https://")) {
-            assert!(page.parent().unwrap_or(Path::new(".")).join(target).exists(), "{}: {target}", page.display());
+            assert!(
+                page.parent().unwrap_or(Path::new(".")).join(target).exists(),
+                "{}: {target}",
+                page.display()
+            );
         }
     }
 }

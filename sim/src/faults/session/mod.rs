@@ -123,6 +123,11 @@ impl Session {
             self.suffer_strikes();
             self.hand_over_replies();
         }
+        // A healed fault lets go even of what another keeps queued, or the history would show it in
+        // force while new calls get through.
+        let asks = self.asks.iter_mut().map(|(parcel, _)| parcel);
+        let queued = asks.skip(1).chain(self.replies.iter_mut().skip(1).map(|(parcel, _)| parcel));
+        queued.for_each(|parcel| _ = parcel.is_free());
         if !self.has_database && !self.is_half_open && self.replies.is_empty() {
             self.end(Ending::Close);
         }

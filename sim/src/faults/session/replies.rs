@@ -33,7 +33,8 @@ impl Session {
         let Some(mut exchange) = self.open.pop_front() else {
             return self.enqueue(bytes, Vec::new(), Delivery::Nothing);
         };
-        let holds = if exchange.has_reply { Vec::new() } else { self.begin_reply(&mut exchange, is_error) };
+        let holds =
+            if exchange.has_reply { Vec::new() } else { self.begin_reply(&mut exchange, is_error) };
         exchange.has_failed |= is_error;
         if let Some(refusal) = exchange.refusal.filter(|_| is_error) {
             bytes = self.dialect.error(refusal);

@@ -118,6 +118,11 @@ impl Backing {
         })
     }
 
+    /// Has a private Postgres wait for its disk, as one in production does.
+    pub fn make_postgres_durable(&mut self) {
+        self.postgres.recipe = self.postgres.recipe.take().map(|recipe| recipe.fsync(true));
+    }
+
     /// Gets `database` ready for `jobs` runs at once, lowers `jobs` to what it can bear, and gives
     /// its version.
     pub async fn prepare(

@@ -4,6 +4,7 @@
 //! a key's. Each seed uses only a few kinds of fault, so that one kind cannot mask another.
 
 mod faults;
+mod soak;
 mod workload;
 
 use std::ops::RangeInclusive;
@@ -13,6 +14,7 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+pub use self::soak::generate_soak;
 use crate::history::WorldKind;
 use crate::profile::Profile;
 use crate::scenario::{Connections, Options, Scenario, Step};

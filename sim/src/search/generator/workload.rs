@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Draw, Millis, Plan, millis};
 use crate::scenario::{Answer, Send};
 
-/// Enough that a profile which rules out every odd request still leaves a hundred.
+/// Odd requests, which a profile may rule out, come on top of these.
 const REQUESTS: usize = 100;
 /// No request is aimed at an edge that lies further off than this, as the time between is idle.
 const HORIZON: Millis = 5_500;

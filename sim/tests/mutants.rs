@@ -1,0 +1,64 @@
+//! The built-in scenarios, which are what `idemlab conform` plays, catch each mutant under its own
+//! rule, and accuse no lawful variant.
+
+use std::collections::BTreeSet;
+
+use idemlab::judge::Verdict;
+use idemlab::mutants::Mutant;
+use idemlab::report::Run;
+use idemlab::scenario;
+use idemlab::search::{Target, pair_of_seed};
+use idemlab::terms::{Pair, Rule};
+use libtest_mimic::{Arguments, Failed, Trial};
+
+fn main() {
+    let of_mutant = |&mutant: &Mutant| match mutant.rule() {
+        Some(rule) => Trial::test(format!("{mutant} breaks {rule}"), move || breaks(mutant, rule)),
+        None => Trial::test(format!("{mutant} is lawful"), move || is_lawful(mutant)),
+    };
+    let mut trials = Vec::from_iter(Mutant::ALL.iter().map(of_mutant));
+    trials.push(Trial::test("every rule has a mutant", every_rule_has_a_mutant));
+    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+}
+
+/// Each scenario once, with the pairs that it applies to taking turns.
+fn runs(mutant: Mutant) -> impl Iterator<Item = Run> {
+    let target = Target::mutant(mutant);
+    scenario::built_in().into_iter().zip(0..).filter_map(move |(scenario, turn)| {
+        let applies = |&pair: &Pair| {
+            target.implementation.profile.supports(pair)
+                && target.obstacle(&scenario, pair).is_none()
+        };
+        let pairs = Vec::from_iter(Pair::all().filter(applies));
+        let pair = (!pairs.is_empty()).then(|| pair_of_seed(turn, &pairs))?;
+        Some(target.run(&scenario, pair, &[]).unwrap())
+    })
+}
+
+fn breaks(mutant: Mutant, rule: Rule) -> Result<(), Failed> {
+    let mut broken = BTreeSet::new();
+    for run in runs(mutant) {
+        broken.extend(run.judgement.violations.iter().map(|violation| violation.rule));
+        if broken.contains(&rule) {
+            return Ok(());
+        }
+    }
+    Err(format!("it broke only {broken:?}").into())
+}
+
+fn is_lawful(mutant: Mutant) -> Result<(), Failed> {
+    let Some(Run { history, judgement, .. }) =
+        runs(mutant).find(|run| run.judgement.verdict > Verdict::Pass)
+    else {
+        return Ok(());
+    };
+    Err(format!("{} on {}: {judgement:?}", history.setup.scenario, history.setup.pair).into())
+}
+
+fn every_rule_has_a_mutant() -> Result<(), Failed> {
+    let has_one = |rule| Mutant::ALL.iter().any(|mutant| mutant.rule() == Some(rule));
+    // The first needs a real store to read, and the second is about a scenario's own steps.
+    let without = Vec::from_iter(Rule::ALL.iter().copied().filter(|&rule| !has_one(rule)));
+    assert_eq!(without, [Rule::Layout, Rule::Expectation]);
+    Ok(())
+}
