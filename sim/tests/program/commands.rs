@@ -51,7 +51,7 @@ fn a_saved_history_is_judged_again_and_a_doctored_one_fails() {
     let history = folder.read("out/runs/requests-replay.valkey-valkey.jsonl");
     folder.write("same.jsonl", &history);
     assert_eq!(folder.json("check same.jsonl --timeline run.svg", 0)["verdict"], "pass");
-    assert!(folder.read("run.svg").contains("Timeline of requests/replay"));
+    assert!(folder.read("run.svg").contains("requests/replay on valkey"));
     assert!(folder.refusal("check run.svg --timeline same.jsonl").contains(".svg"));
 
     folder.write("unmarked.jsonl", history.replace("idempotent-replayed", "x-other"));
