@@ -2,6 +2,7 @@
 //! rule, and accuse no lawful variant.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use idemlab::judge::Verdict;
 use idemlab::mutants::Mutant;
@@ -10,6 +11,9 @@ use idemlab::scenario;
 use idemlab::search::{Target, pair_of_seed};
 use idemlab::terms::{Pair, Rule};
 use libtest_mimic::{Arguments, Failed, Trial};
+
+/// Coarser than the default, which is quicker and nearer to what a live run can tell apart.
+const TICK: Duration = Duration::from_millis(5);
 
 fn main() {
     let of_mutant = |&mutant: &Mutant| match mutant.rule() {
@@ -24,7 +28,8 @@ fn main() {
 /// Each scenario once, with the pairs that it applies to taking turns.
 fn runs(mutant: Mutant) -> impl Iterator<Item = Run> {
     let target = Target::mutant(mutant);
-    scenario::built_in().into_iter().zip(0..).filter_map(move |(scenario, turn)| {
+    scenario::built_in().into_iter().zip(0..).filter_map(move |(mut scenario, turn)| {
+        scenario.tick = Some(TICK);
         let applies = |&pair: &Pair| {
             target.implementation.profile.supports(pair)
                 && target.obstacle(&scenario, pair).is_none()

@@ -18,7 +18,8 @@ type WriteRefusal = Arc<dyn Fn(&Refusal) -> Response<Bytes> + Send + Sync>;
 /// Runs each request that has an `Idempotency-Key` once, and replays its response to duplicates.
 ///
 /// Put it inside authentication, and inside compression and anything else that differs between a
-/// request and its retry. Clone it to give routes different options.
+/// request and its retry. Clone it to give routes different options. Where two layers find the same
+/// identity in a request, the outer one handles it.
 #[derive(Clone)]
 #[must_use]
 pub struct IdempotencyLayer {
@@ -90,7 +91,8 @@ impl IdempotencyLayer {
         Self { fingerprint_headers: names.into_iter().collect(), ..self }
     }
 
-    /// Whether a request with no key is refused. Default: it just runs.
+    /// Whether a request with no key is refused, if it has one of the [`methods`](Self::methods).
+    /// Default: it just runs.
     pub fn require_key(self, require_key: bool) -> Self {
         Self { require_key, ..self }
     }

@@ -11,7 +11,7 @@ use http_body::Body as HttpBody;
 use tower_service::Service;
 use tracing::Instrument;
 
-use super::{Body, IdempotencyLayer, Refusal, run};
+use super::{Body, CurrentAttempt, IdempotencyLayer, Refusal, run};
 use crate::engine::Unstoppable;
 use crate::{BoxError, BoxFuture, Error, ErrorKind, Fingerprint, Identity, Key, Outcome};
 
@@ -108,10 +108,14 @@ impl IdempotencyLayer {
             return if self.require_key { Err(Refusal::MissingKey) } else { Ok(None) };
         };
         let scope = (self.scope)(head).ok_or(Refusal::NoScope)?;
-        Identity::new(&scope, (self.operation)(head).as_deref(), &key).map(Some).map_err(|cause| {
+        let operation = (self.operation)(head);
+        let identity = Identity::new(&scope, operation.as_deref(), &key).map_err(|cause| {
             self.keys.report(&Error::new(ErrorKind::BadIdentity).because(cause));
             Refusal::Internal
-        })
+        })?;
+        // If a layer further out holds the key, this one would wait for its own request.
+        let held = head.extensions.get::<CurrentAttempt>().map(|outer| outer.identity);
+        Ok((held != Some(identity)).then_some(identity))
     }
 
     fn fingerprint(&self, head: &Parts, body: &[u8]) -> Fingerprint {

@@ -1,6 +1,7 @@
 //! Where Postgres is, and how to open a connection to it.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -29,6 +30,8 @@ const BEFORE_NEXT_HOST: Duration = Duration::from_secs(1);
 pub struct Address {
     config: Arc<Config>,
     dialer: Arc<dyn Dialer>,
+    /// The host to try first: the one after the last that outlasted a caller's deadline.
+    first_host: Arc<AtomicUsize>,
     #[cfg(feature = "tls")]
     tls: Option<Arc<rustls::ClientConfig>>,
 }
@@ -37,7 +40,8 @@ impl Address {
     /// Reads a `postgres://` or `postgresql://` URL, or libpq's `name=value` pairs.
     ///
     /// A URL may also have `sslmode=verify-full`, `sslrootcert`, `sslcert` and `sslkey`. Whenever
-    /// TLS is used, in any mode, the server's certificate and name are verified.
+    /// TLS is used, in any mode, the server's certificate and name are verified. An address that
+    /// neither requires TLS nor names a TLS file goes on without it if the handshake fails.
     ///
     /// # Errors
     /// If the text or a file that it names cannot be read, it names no host, or it needs TLS and
@@ -75,12 +79,17 @@ impl Address {
         &self,
         heard: impl Fn(&Notification) + Clone + Send + 'static,
     ) -> Result<(Link<Client>, oneshot::Receiver<BoxError>), BoxError> {
-        let hosts = host_count(&self.config);
+        let (hosts, first) = (host_count(&self.config), self.first_host.load(Ordering::Relaxed));
         let mut failures = Vec::new();
-        for index in 0..hosts {
-            let patience = if index + 1 < hosts { BEFORE_NEXT_HOST } else { Duration::MAX };
+        for turn in 0..hosts {
+            let index = (first + turn) % hosts;
+            let patience = if turn + 1 < hosts { BEFORE_NEXT_HOST } else { Duration::MAX };
             let deadline = self.config.get_connect_timeout().copied().unwrap_or(patience);
-            match within(deadline, "connecting", self.connect_host(index, heard.clone())).await {
+            let if_given_up = PassOver { first_host: &self.first_host, index };
+            let tried =
+                within(deadline, "connecting", self.connect_host(index, heard.clone())).await;
+            std::mem::forget(if_given_up);
+            match tried {
                 Ok(connected) => return Ok(connected),
                 Err(error) => failures.push(error.to_string()),
             }
@@ -94,8 +103,13 @@ impl Address {
         heard: impl Fn(&Notification) + Send + 'static,
     ) -> Result<(Link<Client>, oneshot::Receiver<BoxError>), BoxError> {
         let (endpoint, name) = self.endpoint(index);
-        let (client, messages) =
-            self.handshake(dial(&*self.dialer, &endpoint).await?, name).await?;
+        let (client, messages) = match name {
+            #[cfg(feature = "tls")]
+            Some(name) if self.config.get_ssl_mode() != SslMode::Disable => {
+                self.open_with_tls(&endpoint, &name).await?
+            }
+            _ => self.open_plain(&endpoint).await?,
+        };
         let (ended, reason) = oneshot::channel();
         let driver = Driver::spawn(async move { drop(ended.send(pump(messages, heard).await)) });
         if self.config.get_target_session_attrs() == TargetSessionAttrs::ReadWrite {
@@ -125,23 +139,47 @@ impl Address {
         (Endpoint::Tcp { host: number.or(name.clone()).unwrap_or_default(), port }, name)
     }
 
-    async fn handshake(
+    async fn open_plain(&self, endpoint: &Endpoint) -> Result<(Client, Messages), BoxError> {
+        let stream = dial(&*self.dialer, endpoint).await?;
+        let mut config = Config::clone(&self.config);
+        start(config.ssl_mode(SslMode::Disable), stream, NoTls).await.map_err(plain)
+    }
+
+    #[cfg(feature = "tls")]
+    async fn open_with_tls(
         &self,
-        stream: Box<dyn Stream>,
-        name: Option<String>,
+        endpoint: &Endpoint,
+        name: &str,
     ) -> Result<(Client, Messages), BoxError> {
-        match name.filter(|_| self.config.get_ssl_mode() != SslMode::Disable) {
-            #[cfg(feature = "tls")]
-            Some(name) => {
-                use tokio_postgres::tls::MakeTlsConnect;
-                let settings = self.tls.clone().unwrap_or_else(crate::link::tls::system);
-                let mut maker = tokio_postgres_rustls::MakeRustlsConnect::new((*settings).clone());
-                let Ok(tls) =
-                    MakeTlsConnect::<Box<dyn Stream>>::make_tls_connect(&mut maker, &name);
-                start(&self.config, stream, tls).await
+        use tokio_postgres::tls::MakeTlsConnect;
+        let settings = self.tls.clone().unwrap_or_else(crate::link::tls::system);
+        let mut maker = tokio_postgres_rustls::MakeRustlsConnect::new((*settings).clone());
+        let Ok(tls) = MakeTlsConnect::<Box<dyn Stream>>::make_tls_connect(&mut maker, name);
+        let is_optional = self.config.get_ssl_mode() == SslMode::Prefer && self.tls.is_none();
+        match start(&self.config, dial(&*self.dialer, endpoint).await?, tls).await {
+            // As libpq does. Debian's Postgres has a self-signed certificate, and turning the `tls`
+            // feature on must not break an address that never asked for TLS.
+            Err(error) if is_optional && super::failure::is_from_tls(&error) => {
+                let cause = plain(error);
+                tracing::warn!(%cause, "connecting without TLS; `sslmode=require` forbids that");
+                let opened = self.open_plain(endpoint).await;
+                opened.map_err(|error| format!("{cause}; and without TLS, {error}").into())
             }
-            _ => start(Config::clone(&self.config).ssl_mode(SslMode::Disable), stream, NoTls).await,
+            opened => opened.map_err(plain),
         }
+    }
+}
+
+/// Dropped if the caller gives up on a host. A silent one would otherwise take every deadline, and
+/// the hosts after it would never be tried.
+struct PassOver<'a> {
+    first_host: &'a AtomicUsize,
+    index: usize,
+}
+
+impl Drop for PassOver<'_> {
+    fn drop(&mut self) {
+        self.first_host.store(self.index + 1, Ordering::Relaxed);
     }
 }
 
@@ -162,6 +200,7 @@ impl TryFrom<Config> for Address {
         Ok(Self {
             config: Arc::new(config),
             dialer: Arc::new(SystemDialer),
+            first_host: Arc::default(),
             #[cfg(feature = "tls")]
             tls: None,
         })
@@ -200,13 +239,13 @@ fn start<S, T>(
     config: &Config,
     stream: S,
     tls: T,
-) -> crate::BoxFuture<'_, Result<(Client, Messages), BoxError>>
+) -> crate::BoxFuture<'_, Result<(Client, Messages), tokio_postgres::Error>>
 where
     S: Stream + 'static,
     T: TlsConnect<S, Stream: Send + 'static, Future: Send> + Send + 'static,
 {
     Box::pin(async move {
-        let (client, connection) = config.connect_raw(stream, tls).await.map_err(plain)?;
+        let (client, connection) = config.connect_raw(stream, tls).await?;
         Ok((client, messages(connection)))
     })
 }

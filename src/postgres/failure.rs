@@ -52,6 +52,13 @@ pub(super) fn is_collision(error: &Error) -> bool {
     refusal(error) == Some(&SqlState::T_R_SERIALIZATION_FAILURE)
 }
 
+/// Whether TLS itself failed, as it does for a certificate that is not trusted.
+#[cfg(feature = "tls")]
+pub(super) fn is_from_tls(error: &Error) -> bool {
+    let cause = error.source().and_then(|cause| cause.downcast_ref::<std::io::Error>()?.get_ref());
+    cause.is_some_and(|cause| cause.is::<rustls::Error>())
+}
+
 /// Classes an error that came once a statement had been `sent` to be run, or before.
 pub(super) fn classify(error: Error, sent: bool) -> StoreError {
     // Rollback, lack of resources, lock not available, operator intervention, read-only.

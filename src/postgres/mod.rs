@@ -1,7 +1,7 @@
 //! A store and a notifier on Postgres.
 //!
 //! Each is made from an [`Address`], and then looks after its own connections, or on connections
-//! of yours, which it never closes.
+//! of yours. It closes none of those, but has a [`Pool`] discard one that failed or hung.
 //!
 //! ```no_run
 //! use idemkeys::postgres::{Address, PostgresNotifier, PostgresStore};
@@ -25,6 +25,7 @@ mod pool;
 mod statements;
 mod store;
 mod transaction;
+mod unlogged;
 mod url;
 
 pub use address::Address;

@@ -108,6 +108,11 @@ pub fn notify() -> Statement {
     }
 }
 
+/// A simple query that fails unless the table is there.
+pub fn find_table(table: &str) -> String {
+    format!("SELECT FROM {} LIMIT 0", quoted(table))
+}
+
 /// A simple query of two statements, which therefore share a transaction.
 ///
 /// `IF NOT EXISTS` alone fails with a unique violation when two sessions race, hence the lock. Its

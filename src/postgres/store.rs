@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use tokio::sync::Semaphore;
 use tokio_postgres::Row;
 use tokio_postgres::types::FromSql;
 
 use super::connections::{Parameters, Reply};
 use super::pool::OwnPool;
 use super::statements::{self, Statement};
+use super::unlogged::Unlogged;
 use super::{Address, Connections, check_name};
 use crate::link::{DEFAULT_NAME, millis};
 use crate::{
@@ -24,6 +26,8 @@ pub struct PostgresStore(Arc<Inner>);
 
 struct Inner {
     connections: Connections,
+    /// Claims queue here, so that a backlog of polls is never ahead of an ending in the pool's queue.
+    claim_turns: Semaphore,
     table: String,
     prepared: bool,
     claim: Statement,
@@ -54,7 +58,8 @@ impl PostgresStoreBuilder {
         Self { prepared, ..self }
     }
 
-    /// How many connections a store that is made from an address may open. Default: 16.
+    /// How many connections a store that is made from an address may open. On your pool, how many
+    /// claims may be under way at once. Default: 16.
     pub fn max_connections(self, max_connections: usize) -> Self {
         Self { max_connections, ..self }
     }
@@ -65,9 +70,6 @@ impl PostgresStoreBuilder {
     /// # Errors
     /// If an option cannot be used.
     pub fn connect(self, address: Address) -> Result<PostgresStore, OptionError> {
-        if self.max_connections == 0 {
-            return Err(OptionError::new("max_connections", "must be at least 1"));
-        }
         let pool = OwnPool::new(address, self.max_connections);
         self.build_on(pool)
     }
@@ -81,8 +83,12 @@ impl PostgresStoreBuilder {
         connections: impl Into<Connections>,
     ) -> Result<PostgresStore, OptionError> {
         check_name("table", &self.table)?;
+        if self.max_connections == 0 {
+            return Err(OptionError::new("max_connections", "must be at least 1"));
+        }
         Ok(PostgresStore(Arc::new(Inner {
             connections: connections.into(),
+            claim_turns: Semaphore::new(self.max_connections.min(Semaphore::MAX_PERMITS)),
             prepared: self.prepared,
             claim: statements::claim(&self.table),
             complete: statements::complete(&self.table),
@@ -101,16 +107,24 @@ impl PostgresStore {
 
     /// Creates the table if it is not there. Any number of servers may do so at once.
     ///
+    /// It has no deadline of its own, and is safe to drop.
+    ///
     /// # Errors
     /// If Postgres cannot be reached, or refuses.
     pub async fn create_table(&self) -> Result<(), StoreError> {
-        self.0.connections.run_simple(&statements::create_table(&self.0.table)).await
+        let Inner { connections, table, .. } = &*self.0;
+        // `IF NOT EXISTS` needs the right to create, and looks in the first schema of the path only.
+        if connections.run_simple(&statements::find_table(table)).await.is_ok() {
+            return Ok(());
+        }
+        connections.run_simple(&statements::create_table(table)).await
     }
 
     /// Deletes the rows of keys that have ended, and says how many. They already count as absent, so
     /// this only frees space.
     ///
     /// Each transaction deletes at most `batch_size` rows (at least one), and skips locked rows.
+    /// It has no deadline of its own, and is safe to drop.
     ///
     /// # Errors
     /// If Postgres cannot be reached, or refuses. Earlier batches stay deleted.
@@ -165,6 +179,7 @@ impl Store for PostgresStore {
                 &lease,
                 &ttl,
             ];
+            let _turn = self.0.claim_turns.acquire().await.map_err(StoreError::transient)?;
             for _ in 0..STALE_READS {
                 if let Some(row) = self.run(&self.0.claim, parameters).await?.rows.first() {
                     return read_claim(row);
@@ -225,8 +240,8 @@ pub(super) struct Completion<'a> {
     identity: Vec<u8>,
     token: String,
     status: i16,
-    headers: String,
-    body: &'a [u8],
+    headers: Unlogged<String>,
+    body: Unlogged<&'a [u8]>,
 }
 
 impl<'a> Completion<'a> {
@@ -235,8 +250,8 @@ impl<'a> Completion<'a> {
             identity: identity.as_bytes().to_vec(),
             token: token.to_string(),
             status: response.status().as_u16().cast_signed(),
-            headers: response.headers_json(),
-            body: response.body(),
+            headers: Unlogged(response.headers_json()),
+            body: Unlogged(response.body()),
         }
     }
 

@@ -21,14 +21,16 @@ pub(super) fn parse(text: &str) -> Result<(Config, TlsFiles), OptionError> {
     if !text.starts_with("postgres://") && !text.starts_with("postgresql://") {
         return Ok((text.parse().map_err(|error| unreadable(&error, false))?, TlsFiles::default()));
     }
-    if text.matches('@').count() > 1 {
-        return Err(OptionError::new(
-            "url",
-            "has more than one `@`; write one in a name or password as %40",
-        ));
-    }
     // A password may hold a `?`, so the query is looked for after it.
     let (credentials, place) = text.split_at(text.find('@').unwrap_or(0));
+    // `tokio-postgres` would take the rest of a query for a host's name, which errors then show.
+    let ends_in_query = credentials.split_once('?').is_some_and(|(_, rest)| rest.contains('='));
+    if ends_in_query || place.matches('@').count() > 1 {
+        return Err(OptionError::new(
+            "url",
+            "has an `@` that may not end the credentials; in a name, password or option, write `@` as %40 and `?` as %3F",
+        ));
+    }
     let (place, query) = place.split_once('?').unwrap_or((place, ""));
 
     let (mut files, mut mode, mut others) = (TlsFiles::default(), None, Vec::new());

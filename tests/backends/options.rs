@@ -56,6 +56,7 @@ async fn bad_urls_are_explained_without_their_password() {
         ("postgres://app:sesame@db/shop?sslmode=maybe", "`sslmode`"),
         ("postgres://app:sesame@db/shop?schema=public", "unknown option `schema`"),
         ("postgres://app:open@sesame@db/shop", "%40"),
+        ("postgres://db/shop?user=app@corp&password=sesame", "%40"),
         ("postgres://app@db/shop?password=open&sesame=1", "unknown option"),
         ("postgres://app:sesame@/shop", "must name a host"),
         (

@@ -1,9 +1,6 @@
 //! Ten thousand waiters in one process, over one listening connection.
 
-use std::sync::Arc;
-
-use futures_util::{StreamExt, stream};
-use idemkeys::memory::MemoryStore;
+use futures_util::future::join_all;
 use idemkeys::{IdempotencyKeys, Identity, Outcome, Store};
 use libtest_mimic::Trial;
 
@@ -18,28 +15,28 @@ pub fn trials() -> Vec<Trial> {
 }
 
 async fn ten_thousand_on_one_key(backend: Backend) {
-    all_are_answered(backend, backend.shared().store(&unique_name()).await, 1).await;
+    all_are_answered(backend, 1).await;
 }
 
-/// The store is in memory, as ten thousand polls a second would make this a test of the machine.
 async fn ten_thousand_on_as_many_keys(backend: Backend) {
-    all_are_answered(backend, Arc::new(MemoryStore::new()), WAITERS).await;
+    all_are_answered(backend, WAITERS).await;
 }
 
-async fn all_are_answered(backend: Backend, store: Arc<dyn Store>, key_count: usize) {
-    let (server, relay, channel) = (backend.shared(), Relay::default(), unique_name());
+async fn all_are_answered(backend: Backend, key_count: usize) {
+    let (server, relay, channel) = (backend.private(), Relay::default(), unique_name());
+    let (store, polled) = (server.store("keys").await, server.store("keys").await);
     let (listener, announcer) = (
         server.through(&relay).notifier(&channel, PATIENT).await,
         server.notifier(&channel, PATIENT).await,
     );
     let heard = Heard::on(&*listener);
-    let keys = IdempotencyKeys::builder(store.clone())
+    let keys = IdempotencyKeys::builder(polled)
         .notifier(listener)
         .wait(HANG)
         .store_deadline(HANG)
         .build()
         .unwrap();
-    let held: Vec<_> = stream::iter(0..key_count).then(|_| hold(&*store, LASTING)).collect().await;
+    let held = join_all((0..key_count).map(|_| hold(&*store, LASTING))).await;
     let identities: Vec<Identity> = held.iter().map(|(identity, _)| *identity).collect();
 
     let wait = |&identity| {
@@ -49,9 +46,8 @@ async fn all_are_answered(backend: Backend, store: Arc<dyn Store>, key_count: us
     let waiters: Vec<_> = identities.iter().cycle().take(WAITERS).map(wait).collect();
     until(async || keys.stats().waiters == WAITERS as u64).await;
     for (batch, identities) in held.chunks(256).zip(identities.chunks(256)) {
-        for (identity, token) in batch {
-            assert!(store.complete(*identity, *token, response("done")).await.unwrap());
-        }
+        let complete = |&(identity, token)| store.complete(identity, token, response("done"));
+        assert!(join_all(batch.iter().map(complete)).await.into_iter().all(Result::unwrap));
         announcer.announce(identities).await.unwrap();
     }
 

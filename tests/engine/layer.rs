@@ -27,6 +27,17 @@ async fn a_retry_gets_the_same_bytes_and_headers_marked_as_a_replay() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_route_that_requires_a_key_works_under_a_layer_on_the_whole_router() {
+    let layer = layer_on(&Rig::with(|options| options));
+    let pay = routing::post(async || "paid").layer(layer.clone().require_key(true));
+    let router = Router::new().route("/pay", pay).layer(layer);
+    let status = async |request| summary(&router.clone().oneshot(request).await.unwrap());
+    assert_eq!(status(post("/pay", "k", "")).await, "200");
+    assert_eq!(status(post("/pay", "k", "")).await, "200 replayed");
+    assert_eq!(status(with(post("/pay", "k", ""), "idempotency-key", None)).await, "400");
+}
+
+#[tokio::test(start_paused = true)]
 async fn callers_and_operations_have_keys_of_their_own() {
     let site = Site::new(|layer| layer.operation(|head| Some(head.uri.path().to_owned())));
     assert_eq!(site.status(post("/a", "k", "")).await, "201");

@@ -177,6 +177,7 @@ impl<'a> Plan<'a> {
         let [profile] = &self.profiles[..] else { return };
         let is_whole = self.args.scenarios.is_empty()
             && !self.scenarios.is_empty()
+            && self.args.servers.are_private()
             && Pair::all().all(|pair| self.pairs.contains(&pair) || !profile.supports(pair))
             && !(self.args.pace.fail_fast && report.verdict() == Verdict::Fail);
         let broken = report.known_rules_broken();

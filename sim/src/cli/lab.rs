@@ -59,6 +59,11 @@ impl Servers {
         }
     }
 
+    /// Whether the harness starts every database itself, and so can stop it.
+    pub fn are_private(&self) -> bool {
+        self.postgres_url.is_none() && self.valkey_url.is_none()
+    }
+
     /// The flags as they were given, less any password.
     pub fn flags(&self) -> [(&'static str, Option<String>); 5] {
         [

@@ -9,8 +9,8 @@ use crate::terms::{FaultKind, Notifier, ServerId};
 
 /// How long a subject gets to subscribe by itself. Some do so only for their first waiter.
 const FIRST_SUBSCRIPTION: Duration = Duration::from_millis(1_500);
-/// How long the traffic that a fault needs gets to show up.
-const TRAFFIC: Duration = Duration::from_secs(3);
+/// How long the traffic that a fault needs gets to show up, beyond a poll.
+const TRAFFIC: Duration = Duration::from_secs(2);
 /// The same for a heartbeat or a report, which come on the subject's own timers.
 const BACKGROUND_WORK: Duration = Duration::from_secs(12);
 
@@ -122,6 +122,11 @@ impl<W: World> Driver<'_, W> {
             let Some(ending) = self.ending(id).await else {
                 return Played::Stuck(format!("`{name}` was never answered"));
             };
+            if expect.reference_only
+                && !self.setup.server(self.sent[id as usize].server).is_reference
+            {
+                continue;
+            }
             let (holds, wanted) = match (&expect.replays, expect.gets) {
                 (Some(source), _) => {
                     (self.is_replay(id, &ending, source), format!("a replay of `{source}`"))
@@ -188,7 +193,11 @@ impl<W: World> Driver<'_, W> {
 
     pub(super) async fn hit(&self, kind: FaultKind) -> Played {
         let latest = self.armed.iter().rfind(|armed| armed.plan.kind == kind).map(|armed| armed.id);
-        let patience = if kind == FaultKind::RaceHeartbeat { BACKGROUND_WORK } else { TRAFFIC };
+        let polls = self.setup.servers.iter().map(|server| server.behaviour.max_poll);
+        let patience = match kind {
+            FaultKind::RaceHeartbeat => BACKGROUND_WORK,
+            _ => TRAFFIC + polls.max().unwrap_or_default(),
+        };
         let is_hit = |event: &Event| matches!(event.what, What::FaultHit { fault, .. } if Some(fault) == latest);
         self.find(patience, |event| is_hit(event).then_some(Played::AsWritten))
             .await

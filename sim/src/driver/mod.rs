@@ -146,6 +146,10 @@ impl<W: World> Driver<'_, W> {
             Step::Plain(Plain::Inspect(name)) => self.inspect(name).await?,
             Step::Plain(Plain::Tried(name)) => self.tried(name).await,
             Step::Plain(Plain::Listening(server)) => self.listening(*server).await,
+            // A fault that was placed blindly may lawfully keep the request from running.
+            Step::Plain(Plain::Running(name)) if self.setup.generated => {
+                _ = self.running(name).await
+            }
             Step::Plain(Plain::Running(name)) => return Ok(self.running(name).await),
             Step::Plain(Plain::Answered(name)) => return Ok(self.answered(name).await),
             Step::Plain(Plain::Hit(kind)) => return Ok(self.hit(*kind).await),

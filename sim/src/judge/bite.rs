@@ -1,13 +1,18 @@
 //! Whether a named scenario's faults did what they were there for. If not, a pass would mean nothing.
 
 use super::Verdict;
-use super::case::{Case, Injection};
+use super::case::{Case, Injection, Trouble};
+use super::time::span;
+use crate::profile::Layout;
 use crate::terms::{FaultKind, Site};
 
 /// The verdict that a fault which never bit calls for, and the reason.
 pub(super) fn shortfall(case: &Case<'_>) -> Option<(Verdict, String)> {
     let each = case.facts.faults.iter().filter(|_| !case.setup.generated).filter_map(|fault| {
         let kind = fault.plan.kind;
+        if let Some(reason) = misfit(case, fault) {
+            return Some((Verdict::NotApplicable, reason.to_owned()));
+        }
         if !fault.hits.is_empty() {
             return (!was_needed(case, fault)).then(|| {
                 (
@@ -26,6 +31,21 @@ pub(super) fn shortfall(case: &Case<'_>) -> Option<(Verdict, String)> {
     });
     // A scenario stops at a fault that does not apply, so the later ones prove nothing.
     each.min_by_key(|&(verdict, _)| verdict)
+}
+
+/// Why a fault that hit did something other than the scenario means, given how the subject is built.
+fn misfit(case: &Case<'_>, fault: &Injection<'_>) -> Option<&'static str> {
+    let hit = fault.hits.first().filter(|hit| !case.is_reference(hit.server))?;
+    let held_up = || case.troubles(hit.server).total(Trouble::Slow, span(hit.at, fault.ended));
+    match fault.plan.kind {
+        FaultKind::ForgeEarly if case.setup.server(hit.server).layout == Layout::Own => {
+            Some("the subject's notifications have a layout of their own, which cannot be forged")
+        }
+        FaultKind::HangPublish if held_up() > case.trip(hit.server, hit.at) => {
+            Some("the subject announces on its store's connection, where a hang is a store fault")
+        }
+        _ => None,
+    }
 }
 
 fn was_needed(case: &Case<'_>, fault: &Injection<'_>) -> bool {
@@ -54,6 +74,9 @@ fn lacking(case: &Case<'_>, fault: &Injection<'_>) -> Option<&'static str> {
         (_, Site::Notifications | Site::Listener) if !listened => Some("a subscription"),
         (_, Site::Publisher) if !announced => Some("an announcement apart from a store call"),
         (FaultKind::RaceHeartbeat, _) => Some("a heartbeat on the listener"),
+        (FaultKind::RefuseWrites | FaultKind::SerializationFailure, _) => {
+            Some("a call that writes at that point")
+        }
         (FaultKind::ForgetScripts, _) => Some("`EVALSHA`"),
         _ if plan.nth.is_some_and(|nth| nth > 1) || plan.at_message.is_some() => {
             Some("a later message")

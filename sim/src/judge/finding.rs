@@ -144,9 +144,12 @@ pub(super) fn weigh(case: &Case<'_>, mut findings: Vec<Finding>) -> Vec<Violatio
         if let Some(ledger) = finding.ledger.filter(|_| finding.spoils_key) {
             causes.insert(ledger, finding.at);
         }
-        // One request that is late is late under several rules.
-        finding.rule.is_correctness()
-            || finding.requests.first().is_none_or(|&request| told.insert(request))
+        if finding.rule.is_correctness() && !finding.spoils_key {
+            return true;
+        }
+        // One request that is late or has failed is so under several rules.
+        let is_news = finding.requests.first().is_none_or(|&request| told.insert(request));
+        is_news || finding.spoils_key
     });
     findings.sort_by_cached_key(|finding| {
         (!finding.is_plain_replay(case), !finding.rule.is_correctness(), finding.at)

@@ -37,6 +37,8 @@ use crate::terms::{Pair, Rule, ServerId};
 
 /// The version of `report.json` and of the state that [`Report::load`] reads.
 const FORMAT: u32 = 1;
+/// This many seeds, over all shards, have to reach every rare situation.
+const LONG_SWEEP: u64 = 2_000;
 
 /// One judged run.
 #[derive(Clone, Debug)]
@@ -72,7 +74,7 @@ pub struct Report {
     notes: Remarks,
     doubts: Remarks,
     failures: Remarks,
-    requires_coverage: bool,
+    seeds_for_coverage: u64,
 }
 
 impl Report {
@@ -119,9 +121,10 @@ impl Report {
         self.failures.add(&failure);
     }
 
-    /// Makes the whole inconclusive for as long as some [`Situation`] has not been reached.
-    pub fn require_coverage(&mut self) {
-        self.requires_coverage = true;
+    /// Counts seeds that could reach any [`Situation`]. With enough of them, the whole is
+    /// inconclusive for as long as one has not been reached.
+    pub fn count_for_coverage(&mut self, seeds: u64) {
+        self.seeds_for_coverage += seeds;
     }
 
     /// The rules under `[known]` that some run did break.
@@ -147,7 +150,7 @@ impl Report {
         self.notes.merge(other.notes);
         self.doubts.merge(other.doubts);
         self.failures.merge(other.failures);
-        self.requires_coverage |= other.requires_coverage;
+        self.seeds_for_coverage += other.seeds_for_coverage;
     }
 
     fn command(&self) -> String {
@@ -157,6 +160,10 @@ impl Report {
     fn subject_line(&self) -> Option<String> {
         (!self.subjects.is_empty())
             .then(|| format!("Subject: {}", self.subjects.lines().join(", ")))
+    }
+
+    fn requires_coverage(&self) -> bool {
+        self.seeds_for_coverage >= LONG_SWEEP
     }
 
     fn reached(&self, situation: Situation) -> u64 {
@@ -171,7 +178,7 @@ impl Report {
     fn all_doubts(&self) -> Vec<String> {
         let mut doubts = self.doubts.lines();
         let unreached = self.unreached();
-        if self.requires_coverage && !unreached.is_empty() {
+        if self.requires_coverage() && !unreached.is_empty() {
             let names = Vec::from_iter(unreached.iter().map(|situation| situation.name()));
             doubts.push(format!("The sweep never reached: {}.", names.join(", ")));
         }

@@ -1,11 +1,16 @@
 //! Whether a scenario can be played on a pair, a world and a fleet, and if not, why.
 
+use std::time::Duration;
+
 use super::{Answer, Connections, Plain, Scenario, Send, Step};
 use crate::history::WorldKind;
 use crate::profile::{
     Behaviour, Bodies, FreedBy, InFlight, KeySyntax, Layout, OnThrow, PathRole, Profile, TtlFrom,
 };
 use crate::terms::{Notifier, Pair, named};
+
+/// A live run allows a wake 400 ms, so a server that only polls is late only if it polls less often.
+const SPARSE_POLL: Duration = Duration::from_millis(500);
 
 named! {
     /// Something that not every subject, pair or world has. Each is worded as what is lacking.
@@ -16,6 +21,8 @@ named! {
         Waiting = "waiting",
         /// waiters never take a key over (waiter_takes_over)
         WaiterTakeover = "waiter-takeover",
+        /// polls come too often for a wake to be told from one (max_poll)
+        SparsePolls = "sparse-polls",
         /// a mismatch may wait (mismatch_waits)
         PromptMismatch = "prompt-mismatch",
         /// no lease frees a dead holder's key (freed_by)
@@ -71,6 +78,7 @@ impl Need {
             Self::Notifier => pair.notifier != Notifier::None,
             Self::Waiting => waits,
             Self::WaiterTakeover => waits && behaviour.waiter_takes_over,
+            Self::SparsePolls => behaviour.max_poll >= SPARSE_POLL,
             Self::PromptMismatch => !behaviour.mismatch_waits,
             Self::Lease => behaviour.freed_by == FreedBy::Lease,
             Self::LapsingLease => behaviour.freed_by == FreedBy::Lease && !behaviour.renews,

@@ -152,6 +152,9 @@ pub struct Expect {
     pub replays: Option<String>,
     /// Instead of `replays`: what else it must get.
     pub gets: Option<Outcome>,
+    /// Whether only the reference is held to this. Other subjects just have to answer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reference_only: bool,
 }
 
 named! {

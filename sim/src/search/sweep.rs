@@ -14,8 +14,6 @@ use crate::terms::{Pair, Rule};
 const TWINS_EVERY: u64 = 10;
 /// One seed in this many is run twice. A prime, so that every pair and shard gets its share.
 const RERUN_EVERY: u64 = 47;
-/// A sweep of this many seeds over all six pairs has to reach every rare situation.
-const LONG_SWEEP: u64 = 2_000;
 
 /// Which seeds to run.
 #[derive(Clone, Copy, Debug)]
@@ -82,11 +80,8 @@ impl<'a> Sweep<'a> {
                 Ok(())
             },
         )?);
-        if started >= LONG_SWEEP
-            && self.pairs.len() == Pair::all().count()
-            && self.target.mutant.is_none()
-        {
-            report.require_coverage();
+        if self.pairs.len() == Pair::all().count() && self.target.mutant.is_none() {
+            report.count_for_coverage(started);
         }
         Ok(report)
     }
@@ -110,7 +105,9 @@ impl<'a> Sweep<'a> {
             }
         }
         if seed.is_multiple_of(TWINS_EVERY) {
-            Twins::run(self.target, seed, pair)?.add_to(report);
+            // With the seed's own pair, every tenth seed would meet only every other pair.
+            Twins::run(self.target, seed, pair_of_seed(seed / TWINS_EVERY, self.pairs))?
+                .add_to(report);
         }
         if let Some(run) = self.keep_if_lowest_failure(seed, run) {
             report.add(run);

@@ -18,6 +18,8 @@ pub fn trials() -> Vec<Trial> {
     [
         trials![[Need::Postgres];
             tls_verifies_the_certificate_and_its_name,
+            an_untrusted_certificate_is_done_without_only_if_nothing_asks_for_tls,
+            a_host_that_outlasts_a_deadline_is_passed_over,
             scram_works_and_no_password_is_ever_shown,
             every_form_of_address_connects,
             a_read_only_server_is_refused_or_passed_over,
@@ -91,7 +93,8 @@ async fn tls_verifies_the_certificate_and_its_name() {
             format!("sslmode=require&sslrootcert={theirs}"),
             "UnknownIssuer",
         ),
-        ("postgres:pass@localhost", String::new(), "UnknownIssuer"),
+        ("postgres:pass@localhost", "sslmode=require".to_owned(), "UnknownIssuer"),
+        ("postgres:pass@localhost", String::new(), "UnknownIssuer; and without TLS"),
         (
             "postgres:pass@127.0.0.1",
             format!("sslmode=require&sslrootcert={ours}"),
@@ -108,6 +111,33 @@ async fn tls_verifies_the_certificate_and_its_name() {
     assert!(error.to_string().contains("does not support TLS"), "{error}");
 }
 
+async fn an_untrusted_certificate_is_done_without_only_if_nothing_asks_for_tls() {
+    let (certificate, key) = Authority::new().issue("127.0.0.1");
+    let server = Backend::Postgres.launch(|options| {
+        options.file("server.crt", certificate).file("server.key", key).setting("ssl", "on")
+    });
+    assert_both_work(&server).await;
+    let required = server.at(format!("{}?sslmode=require", server.url)).postgres_address();
+    for address in [required, server.postgres_address().tls(Authority::new().trusted())] {
+        let error = refusal(&PostgresStore::builder().connect(address).unwrap()).await;
+        assert!(error.to_string().contains("UnknownIssuer"), "{error}");
+    }
+}
+
+async fn a_host_that_outlasts_a_deadline_is_passed_over() {
+    let server = Backend::Postgres.shared();
+    let silent = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let hosts = format!("{},{}", silent.local_addr().unwrap(), server.database.address());
+    let either = server.at(format!("postgres://postgres@{hosts}/postgres?connect_timeout=3600"));
+    let builder = PostgresStore::builder().table(unique_name());
+    let store = builder.connect(either.postgres_address()).unwrap();
+    let _unanswered = tokio::select! {
+        _ = hold(&store, LASTING) => panic!("the first host never answers"),
+        accepted = silent.accept() => accepted,
+    };
+    store.create_table().await.unwrap();
+}
+
 fn over_socket(server: &Server) -> Server {
     server.at(format!(
         "postgres://postgres@/postgres?host={}&port={}",
@@ -119,10 +149,11 @@ fn over_socket(server: &Server) -> Server {
 async fn scram_works_and_no_password_is_ever_shown() {
     let rules = "local all all trust\nhost all all 127.0.0.1/32 scram-sha-256\n";
     let server = Backend::Postgres.launch(|options| options.file("pg_hba.conf", rules));
+    // The first letter is escaped, since this statement is itself logged.
     over_socket(&server)
         .client()
         .await
-        .batch_execute("ALTER ROLE postgres PASSWORD 'sesame @/:é'")
+        .batch_execute(r"ALTER ROLE postgres PASSWORD E'\x73esame @/:é'")
         .await
         .unwrap();
     let port = server.database.port();
@@ -141,7 +172,7 @@ async fn scram_works_and_no_password_is_ever_shown() {
     let notifier = PostgresNotifier::builder().connect(wrong.postgres_address()).await.unwrap();
     let mut shown = format!("{store:?} {notifier:?} {:?}", wrong.postgres_address());
     shown += &logs::failures_of(store, notifier, "password authentication failed").await;
-    assert!(!shown.contains("sesame"), "{shown}");
+    logs::assert_lacks(&shown, "sesame");
 }
 
 async fn every_form_of_address_connects() {

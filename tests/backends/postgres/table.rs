@@ -13,7 +13,10 @@ pub fn trials() -> Vec<Trial> {
     trials![[Need::Postgres];
         rows_have_the_shared_layout,
         a_corrupt_row_or_a_missing_table_is_an_error_that_shows_no_body,
+        the_client_crate_logs_no_header_and_no_body,
         many_servers_create_it_at_once,
+        one_that_is_there_is_found_by_a_user_who_may_create_nothing,
+        an_ending_goes_before_the_claims_that_wait_for_a_connection,
         ended_rows_are_deleted_in_batches_that_skip_locked_ones,
         polls_and_replays_take_no_xid_no_row_lock_and_no_wal,
     ]
@@ -66,6 +69,38 @@ async fn a_corrupt_row_or_a_missing_table_is_an_error_that_shows_no_body() {
     let error =
         format!("{:?}", store.complete(identity, token, response("private")).await.unwrap_err());
     assert!(error.contains("23514") && !error.contains(&hex::encode("private")), "{error}");
+}
+
+async fn the_client_crate_logs_no_header_and_no_body() {
+    let store = Backend::Postgres.shared().postgres_store(&unique_name()).await;
+    let (identity, token) = hold(&store, LASTING).await;
+    let stored = idemkeys::StoredResponse::decode(201, br#"[["a","hush"]]"#, "hush").unwrap();
+    assert!(store.complete(identity, token, stored).await.unwrap());
+    let log = logs::so_far();
+    assert!(log.contains(&format!(r#""{token}", 201"#)), "the statement's parameters are logged");
+    logs::assert_lacks(&log, "hush");
+    logs::assert_lacks(&log, &format!("{:?}", b"hush"));
+}
+
+async fn one_that_is_there_is_found_by_a_user_who_may_create_nothing() {
+    let (server, name) = (Backend::Postgres.shared(), unique_name());
+    server.postgres_store(&name).await;
+    let user = format!("CREATE ROLE {name} LOGIN; GRANT ALL ON {name} TO {name}");
+    server.client().await.batch_execute(&user).await.unwrap();
+    let as_user = server.at(format!("postgres://{name}@{}/postgres", server.database.address()));
+    assert_works(&as_user.postgres_store(&name).await).await;
+}
+
+async fn an_ending_goes_before_the_claims_that_wait_for_a_connection() {
+    let (server, table) = (Backend::Postgres.shared(), unique_name());
+    let builder = PostgresStore::builder().table(table).max_connections(1);
+    let store = builder.connect(server.postgres_address()).unwrap();
+    store.create_table().await.unwrap();
+    let (identity, token) = hold(&store, LASTING).await;
+    let polls = join_all((0..20).map(|_| poll(&store, identity)));
+    let (polls, completed) = tokio::join!(polls, store.complete(identity, token, response("done")));
+    assert!(completed.unwrap());
+    assert_eq!(polls[19], Claim::Completed(REQUEST, response("done")));
 }
 
 async fn many_servers_create_it_at_once() {

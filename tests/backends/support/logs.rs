@@ -1,9 +1,12 @@
-//! Keeps everything that is traced, at every level, so that tests can look for secrets in it.
+//! Keeps everything that is traced or logged, so that tests can look for secrets in it.
 
 use std::io;
 use std::sync::Mutex;
 
 use idemkeys::{IdempotencyKeys, Notifier, Store};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 use super::{HANG, Heard, REQUEST, new_identity};
 
@@ -22,7 +25,20 @@ impl io::Write for Writer {
 }
 
 pub fn capture() {
-    tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE).with_writer(|| Writer).init();
+    let all = tracing_subscriber::fmt().with_max_level(Level::TRACE).with_writer(|| Writer);
+    // The `log` records of the client crates hold no data below this level, and are legion.
+    all.finish()
+        .with(Targets::new().with_default(Level::DEBUG).with_target("idemkeys", Level::TRACE))
+        .init();
+}
+
+pub fn so_far() -> String {
+    String::from_utf8_lossy(&LOG.lock().unwrap()).into_owned()
+}
+
+#[track_caller]
+pub fn assert_lacks(text: &str, secret: &str) {
+    assert_eq!(text.lines().find(|line| line.contains(secret)), None);
 }
 
 /// All that an engine returns, reports and logs when its store and notifier both fail with `cause`.
@@ -32,7 +48,7 @@ pub async fn failures_of(store: impl Store, notifier: impl Notifier, cause: &str
     let keys =
         IdempotencyKeys::builder(store).notifier(notifier).store_deadline(HANG).build().unwrap();
     let claiming = keys.begin(new_identity(), REQUEST).await.unwrap_err();
-    let log = String::from_utf8_lossy(&LOG.lock().unwrap()).into_owned();
+    let log = so_far();
     let texts = [
         heard.failure(cause).await,
         format!("{announcing} {announcing:?}"),

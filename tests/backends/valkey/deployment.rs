@@ -76,14 +76,14 @@ async fn passwords_work_and_are_never_shown() {
     ] {
         assert_both_work(Address::parse(&url).unwrap()).await;
     }
-    for (protocol, cause) in [("resp2", "authentication failed"), ("resp3", "WRONGPASS")] {
+    for protocol in ["resp2", "resp3"] {
         let wrong =
             Address::parse(&format!("redis://app:sesame@{place}?protocol={protocol}")).unwrap();
         let store = ValkeyStore::builder().connect(wrong.clone()).unwrap();
         let notifier = ValkeyNotifier::builder().connect(wrong.clone()).await.unwrap();
         let mut shown = format!("{store:?} {notifier:?} {wrong:?}");
-        shown += &logs::failures_of(store, notifier, cause).await;
-        assert!(!shown.contains("sesame"), "{shown}");
+        shown += &logs::failures_of(store, notifier, "WRONGPASS").await;
+        logs::assert_lacks(&shown, "sesame");
     }
 }
 

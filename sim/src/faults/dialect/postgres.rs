@@ -59,7 +59,7 @@ impl Postgres {
             || has(&INTROSPECTION) && !has(&WRITES)
         {
             Role::Housekeeping
-        } else if has(&WRITES) {
+        } else if has(&WRITES) || selects_from_function(&upper) {
             Role::Write
         } else if begins(&["SELECT"]) && !has(&["FROM"]) {
             // With no table it is a heartbeat, unless it calls a function, which could do anything.
@@ -98,6 +98,12 @@ impl Postgres {
         }
         ask
     }
+}
+
+/// A function can do anything, and `SELECT * FROM claim($1)` is a usual way to call one.
+fn selects_from_function(upper: &str) -> bool {
+    let source = upper.split_once("FROM").and_then(|(_, rest)| rest.split_whitespace().next());
+    source.is_some_and(|source| source.find('(').is_some_and(|at| at > 0))
 }
 
 fn unquoted(name: &str) -> String {
@@ -215,5 +221,19 @@ impl Dialect for Postgres {
 
     fn is_listening(&self) -> bool {
         self.confirmed > 0
+    }
+}
+
+#[test]
+fn a_statement_has_the_role_of_what_it_can_do() {
+    for (sql, role) in [
+        ("select status from keys where id = $1", Role::Read),
+        ("SELECT * FROM (SELECT id FROM keys) AS k", Role::Read),
+        ("select * from claim_key($1, $2)", Role::Write),
+        ("SELECT claim_key($1)", Role::Write),
+        ("SELECT pg_notify($1, id) FROM unnest($2) AS id", Role::Announce),
+        ("SELECT 1", Role::Housekeeping),
+    ] {
+        assert_eq!(Postgres::default().role_of(sql), role, "{sql}");
     }
 }

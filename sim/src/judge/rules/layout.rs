@@ -55,17 +55,14 @@ fn require(holds: bool, flaw: impl FnOnce() -> String) -> Checked {
 
 /// The record must be that of one of the holds that can have been there.
 fn check(case: &Case<'_>, ledger: &Ledger<'_>, record: &Record, read: Span) -> Checked {
-    let mut flaw = Ok(());
+    let mut told = None;
     for hold in ledger.present(read) {
-        let checked = check_against(case, hold, record, read);
-        if checked.is_ok() {
-            return checked;
-        }
-        if flaw.is_ok() || hold.run.is_some() {
-            flaw = checked;
+        let Err(flaw) = check_against(case, hold, record, read) else { return Ok(()) };
+        if told.is_none() || hold.run.is_some() {
+            told = Some(flaw);
         }
     }
-    flaw
+    Err(told.unwrap_or_else(|| "is still there, though it was released or has ended".to_owned()))
 }
 
 fn check_against(case: &Case<'_>, hold: &Hold<'_>, record: &Record, read: Span) -> Checked {

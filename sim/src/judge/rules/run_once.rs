@@ -26,8 +26,6 @@ fn circumstance(ledger: &Ledger<'_>, first: &Hold<'_>, second: &Hold<'_>) -> Str
     let is_refused = |request: &&&Exchange<'_>| {
         request.outcome.is_refusal() && between.contains(request.closed.at)
     };
-    let ended_late =
-        first.sure_ending().is_some_and(|ending| first.lease_end.from < ending.window.from);
     match ledger.requests.iter().rfind(is_refused) {
         _ if first.request.closing == Closing::Disconnected => {
             "; a client that leaves must not cancel the save".to_owned()
@@ -36,9 +34,6 @@ fn circumstance(ledger: &Ledger<'_>, first: &Hold<'_>, second: &Hold<'_>) -> Str
             "; `{}` was refused in between, which must leave the record alone",
             refused.name
         ),
-        None if ended_late => {
-            "; a holder whose lease has ended still completes if nobody took over".to_owned()
-        }
         None => String::new(),
     }
 }

@@ -213,7 +213,9 @@ fn a_well_formed_key_is_read() {
 #[test]
 fn a_quoted_key_is_the_bare_one() {
     let twice = story(r#"0 a served 1; 100 b served 2 key="k""#);
-    twice.breaks(KeySyntax);
+    twice.set(|setup| setup.generated = false).breaks(KeySyntax);
+    // A generated scenario quotes keys at random, so the spelling is unlikely to be the cause.
+    twice.breaks(RunOnce);
     twice.behaving("key_syntax = 'opaque'").holds();
     twice.and(r#"0 c served 1 key=z; 100 d sent 2 key="z"; 110 d replays c"#).breaks(RunOnce);
 }

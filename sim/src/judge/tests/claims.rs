@@ -78,7 +78,7 @@ fn a_lifetime_can_start_at_completion() {
 #[test]
 fn a_holder_past_its_lease_still_completes_if_nobody_took_over() {
     let late = story("0 a starts 1; 1500 a returns 201; 1600 b served 2");
-    assert!(late.breaks(RunOnce).message.contains("still completes"));
+    assert!(late.breaks(Linearizable).message.contains("can complete until"));
     late.but("1600 b", "1495 b").holds();
 }
 

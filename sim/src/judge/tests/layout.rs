@@ -87,7 +87,9 @@ fn a_record_lies_under_its_identity() {
     let served = story("0 a served 1");
     assert!(breaks(&inspected(&served, None), Layout).message.ends_with(IDENTITY));
     holds(&inspected(&served.set(|setup| setup.servers[0].layout = Format::Own), None));
-    holds(&inspected(&story("0 a starts 1; 20 a returns 429"), None));
+    let released = story("0 a starts 1; 20 a returns 429");
+    holds(&inspected(&released, None));
+    breaks(&inspected(&released, Some(running())), Layout);
 }
 
 #[test]

@@ -88,6 +88,19 @@ fn a_fault_that_needs_traffic_which_the_subject_never_sends_does_not_apply() {
 }
 
 #[test]
+fn a_fault_that_means_something_else_to_this_subject_does_not_apply() {
+    let hung = named("35 fault hang-publish 1 2000; 100 b sent 1; 102 b calls 2010 replied");
+    let shared = hung.and("2020 b runs; 2030 b returns 201; 2050 unmet");
+    assert_eq!(shared.judged().verdict, Verdict::NotApplicable);
+    named("1 a served 1; 35 fault hang-publish 1 2000; 100 b served 1 key=z").holds();
+
+    let forged = named("1 a starts 1; 50 fault forge-early 2 50; 100 a returns 201");
+    forged.holds();
+    let own = forged.set(|it| it.servers[2].layout = crate::profile::Layout::Own);
+    assert_eq!(own.judged().verdict, Verdict::NotApplicable);
+}
+
+#[test]
 fn waits_are_sorted_by_the_notifiers_state() {
     let waiter = story(
         "1 a starts 1; 100 b sent 2; 100 local sent 1; 500 a returns 201; 520 local replays a; 520 b replays a",

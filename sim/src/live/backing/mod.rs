@@ -192,7 +192,7 @@ impl Backing {
         let (place, old_table) = match recipe {
             Some(recipe) => (launch(Database::Postgres, recipe).await?, None),
             None => {
-                let (database, old_table) = self.idle_database(&share.name).await?;
+                let (database, old_table) = self.idle_database(&share.name, wish).await?;
                 let address = self.common_postgres().of_database(&database);
                 share.lent = Some(database);
                 (Place { address, own: None }, old_table)
@@ -206,9 +206,22 @@ impl Backing {
     }
 
     /// A database that no run has, and its last run's table; or else a new one called `name`.
-    async fn idle_database(&self, name: &str) -> Result<(String, Option<String>), LiveError> {
-        if let Some((database, table)) = self.books().idle.pop() {
-            return Ok((database, Some(table)));
+    async fn idle_database(
+        &self,
+        name: &str,
+        wish: &Wish<'_>,
+    ) -> Result<(String, Option<String>), LiveError> {
+        let idle = self.books().idle.pop();
+        match idle {
+            Some((database, table)) if wish.has_shared_layout => {
+                return Ok((database, Some(table)));
+            }
+            // A subject with its own layout may have left anything, such as a log of migrations.
+            Some((database, _)) => {
+                postgres::drop_database(self.common_postgres(), &database).await?;
+                self.books().made.retain(|made| *made != database);
+            }
+            None => {}
         }
         self.books().made.push(name.to_owned());
         postgres::create_database(self.common_postgres(), name).await?;

@@ -130,7 +130,7 @@ impl Report {
     fn coverage_section(&self) -> Markup {
         let runs = self.tallies.total().runs.max(1);
         let missed =
-            if self.requires_coverage { Verdict::Inconclusive } else { Verdict::NotApplicable };
+            if self.requires_coverage() { Verdict::Inconclusive } else { Verdict::NotApplicable };
         html! {
             p.lede { "Rare situations, and how many runs reached each. A long sweep has to reach them all." }
             div.card { table.coverage {

@@ -22,7 +22,7 @@ fn a_saved_report_loads_as_it_was() {
     let out = folder.path().join("résultats du jour");
     let mut report = hostile_report();
     (0..9).for_each(|seed| report.add(failed(&format!("seed-{seed}"), Rule::Fencing, 0)));
-    report.require_coverage();
+    report.count_for_coverage(2_000);
     report.save(&out).unwrap();
     assert!(Report::load(&out).unwrap() == report);
 }

@@ -109,10 +109,12 @@ fn coverage_is_decided_after_merging() {
         let mut run = passed("seed-1");
         run.judgement.situations.extend(situations);
         let mut report = report_of([run]);
-        report.require_coverage();
+        report.count_for_coverage(1_000);
         report
     };
     let mut report = shard(&Situation::ALL[1..]);
+    assert_eq!(report.verdict(), Verdict::Pass);
+    report.merge(shard(&[]));
     assert_eq!(report.verdict(), Verdict::Inconclusive);
     assert!(
         report.terminal(None, false).contains(&format!("never reached: {}", Situation::ALL[0]))
