@@ -16,9 +16,9 @@ use crate::{BoxError, Error, ErrorKind, Health, Identity, Sink, lock};
 const LONGEST_QUEUE: usize = 16_384;
 const LARGEST_BATCH: usize = 256;
 
-/// How long a batch is left to fill when it was begun during the one before. A busy server then
-/// sends few, large batches, and an ending on a quiet one goes out at once.
-const LINGER: Duration = Duration::from_millis(2);
+/// How long the next batch is left to fill once endings overlap. A busy server then sends few,
+/// large batches, and an ending on a quiet one goes out at once.
+const LINGER: Duration = Duration::from_millis(8);
 
 #[derive(Default)]
 pub(super) struct Queue {
@@ -70,15 +70,13 @@ impl Sender {
             if let Err(cause) = self.send(&batch).await {
                 self.give_up(batch.len(), cause);
             }
-            let queued = {
-                let mut queue = lock(&self.engine.announcements);
-                queue.has_sender = queue.len() > 0;
-                queue.len()
-            };
-            self.stopped = queued == 0;
-            if (1..LARGEST_BATCH).contains(&queued) {
+            let queued = lock(&self.engine.announcements).len();
+            if batch.len() + queued > 1 && queued < LARGEST_BATCH {
                 sleep(LINGER).await;
             }
+            let mut queue = lock(&self.engine.announcements);
+            queue.has_sender = queue.len() > 0;
+            self.stopped = !queue.has_sender;
         }
     }
 

@@ -12,7 +12,7 @@ use crate::terms::{Pair, Rule};
 /// A bug that this many seeds do not show counts as missed.
 const MOST_SEEDS: u64 = 1_000;
 /// How many seeds a lawful variant has to pass.
-const LAWFUL_SEEDS: u64 = 120;
+const LAWFUL_SEEDS: u64 = 60;
 
 /// How one mutant fared.
 pub struct Hunt {

@@ -18,20 +18,24 @@ pub use self::soak::generate_soak;
 use crate::history::WorldKind;
 use crate::profile::Profile;
 use crate::scenario::{Connections, Options, Scenario, Step};
-use crate::terms::{Pair, ServerId};
+use crate::terms::{FaultKind, Pair, ServerId, Site};
 
 /// Milliseconds since the scenario began.
 type Millis = u64;
 
+/// When a waiter on the protocol's schedule makes those tries that a long gap follows.
+const LATE_POLLS: [Millis; 3] = [350, 750, 1_550];
+
 /// The scenario of `seed`, less the steps that `fleet`, `pair` or `world` has no use for.
 pub fn generate(seed: u64, fleet: &[Profile], pair: Pair, world: WorldKind) -> Scenario {
     let mut draw = Draw::new(seed, 0);
-    let mut plan = Plan::any(&mut draw);
+    let kinds = faults::any_kinds(&mut draw);
+    let mut plan = Plan::any(&mut draw, &kinds);
     if fleet.iter().any(|profile| !profile.is_reference) {
         (plan.settings.renew, plan.settings.connections) = (false, Connections::Address);
     }
     let requests = workload::any(&mut draw, &plan);
-    let faults = faults::any(&mut draw, &plan, &requests);
+    let faults = faults::place(&mut draw, &plan, &requests, &kinds);
     plan.into_scenario(seed, requests, faults, |step| step.obstacle(fleet, pair, world).is_none())
 }
 
@@ -40,7 +44,8 @@ pub fn generate_calm(seed: u64, fleet: &[Profile], pair: Pair) -> Scenario {
     let mut draw = Draw::new(seed, 1);
     let plan = Plan::calm(&mut draw);
     let requests = workload::calm(&mut draw, &plan);
-    let faults = faults::on_notifier(&mut draw, &plan, &requests);
+    let kinds = faults::notifier_kinds(&mut draw);
+    let faults = faults::place(&mut draw, &plan, &requests, &kinds);
     plan.into_scenario(seed, requests, faults, |step| {
         step.obstacle(fleet, pair, WorldKind::Simulated).is_none()
     })
@@ -56,7 +61,7 @@ struct Plan {
 }
 
 impl Plan {
-    fn any(draw: &mut Draw) -> Self {
+    fn any(draw: &mut Draw, faults: &[FaultKind]) -> Self {
         let lease = draw.pick(&[(2, 300), (3, 700), (3, 1_500), (2, 3_000), (2, 60_000)]);
         let is_short_lived = lease < 60_000 && draw.percent(40);
         let mut settings = Options::default();
@@ -73,11 +78,12 @@ impl Plan {
         }
         settings.renew = draw.percent(15);
         settings.connections = draw.pick(&[(85, Connections::Address), (15, Connections::Given)]);
+        // A listener may take 10 s to come back, so a run that is to see it has to go on for longer.
+        let long = if faults.iter().any(|kind| kind.site() == Site::Listener) { 12 } else { 0 };
         Self {
             servers: draw.pick(&[(2, 2), (1, 3)]),
-            tick: draw.pick(&[(1, 1), (2, 2), (7, 5), (40, 10)]),
-            // A listener may take 10 s to come back, so some runs have to go on for longer.
-            span: draw.pick(&[(5, 3_000), (3, 6_000), (2, 16_000)]),
+            tick: draw.pick(&[(1, 1), (2, 2), (7, 5), (70, 10)]),
+            span: draw.pick(&[(5, 3_000), (3, 6_000), (long, 16_000)]),
             settings,
         }
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Draw, Millis, Plan, millis};
+use super::{Draw, LATE_POLLS, Millis, Plan, millis};
 use crate::scenario::{Answer, Send};
 
 /// Odd requests, which a profile may rule out, come on top of these.
@@ -87,11 +87,14 @@ fn near_an_edge(draw: &mut Draw, plan: &Plan, previous: &Timed) -> Millis {
         [plan.settings.lease, plan.settings.wait, plan.settings.ttl].map(millis);
     let during = draw.within(at..=end);
     let (soon, later) = (draw.within(0..=4 * plan.tick), draw.within(100..=900));
+    let poll = draw.one_of(&LATE_POLLS) + draw.within(100..=330);
     let edges = [
         (3, at),
         (8, during),
         (2, (end + soon).saturating_sub(2 * plan.tick)),
         (3, end + later),
+        // It polls shortly before the run ends.
+        (if end > at + poll { 12 } else { 0 }, end.saturating_sub(poll)),
         // Its wait runs out just as the run ends.
         (1, (end + soon).saturating_sub(wait + 2 * plan.tick).max(at)),
         (1, (at + lease + soon).saturating_sub(2 * plan.tick)),
