@@ -74,6 +74,13 @@ fn assemble(frame: &Scenario, steps: &Timed) -> Scenario {
     Scenario { steps: with_waits(steps.iter().cloned()), ..frame.clone() }
 }
 
+/// Whether a request is sent together with one whose handler takes no time. Live, they need not meet.
+fn has_dead_heat(steps: &Timed) -> bool {
+    steps.windows(2).any(|pair| {
+        matches!(pair, [(one, Step::Send(first)), (other, Step::Send(_))] if one == other && first.takes.is_none())
+    })
+}
+
 struct Shrinker<'a> {
     target: &'a Target,
     pair: Pair,
@@ -100,7 +107,7 @@ impl Shrinker<'_> {
             return Ok(None);
         }
         history.setup.precision = AS_IF_LIVE;
-        Ok(Some(breaks(&history)))
+        Ok(Some(breaks(&history) && !has_dead_heat(steps)))
     }
 
     /// Takes the change if the rule stays broken, and no less plainly.
