@@ -144,7 +144,10 @@ impl<'a> Player<'a> {
             "begin" | "await" => self.outcome(name, &step["response"]).await.into(),
             "respond" => self.respond(name, &step["response"]).await.into(),
             "release" => self.end(name, None).await.into(),
-            "sleep" => tokio::time::sleep(millis(&step[verb]) * self.stretch).await.into(),
+            "sleep" => {
+                tokio::time::sleep(millis(&step[verb]) * self.stretch).await;
+                Value::Null
+            }
             _ => Value::Null,
         }
     }

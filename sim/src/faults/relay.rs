@@ -21,7 +21,8 @@ pub async fn run(
     let (mut from_server, mut from_database) = (BytesMut::new(), BytesMut::new());
     let mut is_database_shut = false;
     let mut timer = pin!(None::<tokio::time::Sleep>);
-    poll_fn(|context| Poll::Ready(session.wake_on_faults(context.waker().clone()))).await;
+    let waker = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
+    session.wake_on_faults(waker);
 
     poll_fn(|context| {
         let mut has_moved = true;

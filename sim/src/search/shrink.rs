@@ -216,9 +216,9 @@ impl Shrinker<'_> {
             |fault| fault.by = fault.by.map(|by| rounded(by, 100)),
         ];
         for index in 0..self.steps.len() {
-            for change in 0..for_sends.len() {
+            for (change, for_send) in for_sends.iter().enumerate() {
                 self.attempt(|_, steps| match (&mut steps[index].1, for_faults.get(change)) {
-                    (Step::Send(send), _) => for_sends[change](send),
+                    (Step::Send(send), _) => for_send(send),
                     (Step::Fault(fault), Some(change)) => change(fault),
                     _ => {}
                 })?;

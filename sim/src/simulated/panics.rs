@@ -7,9 +7,12 @@ use tokio::runtime::{Handle, Id};
 
 use super::host::Host;
 
+/// The runtime that it happened on, and its message.
+type Panic = (Option<Id>, String);
+
 thread_local! {
     /// `Some` while this thread runs a simulation.
-    static CAUGHT: RefCell<Option<Vec<(Option<Id>, String)>>> = const { RefCell::new(None) };
+    static CAUGHT: RefCell<Option<Vec<Panic>>> = const { RefCell::new(None) };
 }
 
 /// Collects this thread's panics while it lives. Those of other threads are shown as ever.

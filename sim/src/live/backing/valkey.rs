@@ -77,7 +77,8 @@ pub(super) async fn inspect(
     }
     let mut read = redis::pipe();
     read.atomic().hgetall(&key).pttl(&key).cmd("TIME");
-    let (fields, ttl, (seconds, micros)): (BTreeMap<Vec<u8>, Vec<u8>>, i64, (i64, i64)) =
+    type Fields = BTreeMap<Vec<u8>, Vec<u8>>;
+    let (fields, ttl, (seconds, micros)): (Fields, i64, (i64, i64)) =
         read.query_async(&mut connection).await.map_err(failed("read a record"))?;
     let now = seconds * 1000 + micros / 1000;
     let field = |name: &str| fields.get(name.as_bytes());

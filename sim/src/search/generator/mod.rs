@@ -64,15 +64,12 @@ impl Plan {
     fn any(draw: &mut Draw, faults: &[FaultKind]) -> Self {
         let lease = draw.pick(&[(2, 300), (3, 700), (3, 1_500), (2, 3_000), (2, 60_000)]);
         let is_short_lived = lease < 60_000 && draw.percent(40);
-        let mut settings = Options::default();
-        settings.lease = Duration::from_millis(lease);
-        settings.wait = Duration::from_millis(draw.pick(&[
-            (1, 0),
-            (2, 400),
-            (4, 1_200),
-            (5, 2_500),
-            (3, 4_000),
-        ]));
+        let wait = draw.pick(&[(1, 0), (2, 400), (4, 1_200), (5, 2_500), (3, 4_000)]);
+        let mut settings = Options {
+            lease: Duration::from_millis(lease),
+            wait: Duration::from_millis(wait),
+            ..Options::default()
+        };
         if is_short_lived {
             settings.ttl = Duration::from_millis(lease + draw.within(1..=20) * 100);
         }
@@ -89,8 +86,7 @@ impl Plan {
     }
 
     fn calm(draw: &mut Draw) -> Self {
-        let mut settings = Options::default();
-        settings.wait = Duration::from_secs(4);
+        let settings = Options { wait: Duration::from_secs(4), ..Options::default() };
         Self {
             servers: draw.pick(&[(2, 2), (1, 3)]),
             tick: draw.pick(&[(1, 5), (4, 10)]),
