@@ -115,6 +115,7 @@ pub(super) fn survey(facts: &Facts<'_>, setup: &Setup) -> Vec<Troubles> {
         facts.faults.iter().for_each(|fault| survey.fault(fault));
         traffic.calls.iter().for_each(|call| survey.call(call));
         facts.stalls.iter().for_each(|&stall| survey.held_up(Trouble::Paused, stall));
+        survey.back_offs_after_pauses();
         if let Some((crash, _)) = traffic.crash {
             // A process that exits is noticed only some time later.
             survey.add(Trouble::Dying, span(crash.at - 8 * hop, crash.at));
@@ -143,6 +144,17 @@ impl Survey<'_> {
         self.add(kind, when);
         if when.length() >= patience(self.server) {
             self.add(Trouble::Fragile, span(when.from + patience(self.server), when.to + BACK_OFF));
+        }
+    }
+
+    /// A server that is paused when a call fails learns of it, and backs off, only once it resumes.
+    fn back_offs_after_pauses(&mut self) {
+        let pauses = Spans::new(self.found[Trouble::Paused as usize].clone());
+        for failing in &mut self.found[Trouble::Failing as usize] {
+            let failed = failing.to - BACK_OFF;
+            if let Some(pause) = pauses.meeting(span(failed, failed + self.hop)).last() {
+                failing.to = failing.to.max(pause.to.min(NEVER) + BACK_OFF);
+            }
         }
     }
 

@@ -217,3 +217,15 @@ fn every_server_serves_again_once_faults_end() {
     probed.breaks(Survives);
     probed.and("700 probe-1-2 served 1 key=p2").holds();
 }
+
+#[test]
+fn a_back_off_begins_when_a_paused_server_learns_of_the_failure() {
+    let late = story(
+        "0 a starts 1; 100 a ends 201; 110 fault cut-after-write 1 111; 105 fault pause-server 1 2000; \
+         1900 fault close-listener 1 1900; 2900 a gets own",
+    )
+    .with_notifier();
+    late.holds();
+    late.but("2900 a", "3200 a").breaks(Unhindered);
+    late.but("105 fault pause", "200 fault pause").breaks(Unhindered);
+}
