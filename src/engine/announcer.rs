@@ -71,7 +71,8 @@ impl Sender {
                 self.give_up(batch.len(), cause);
             }
             let queued = lock(&self.engine.announcements).len();
-            if batch.len() + queued > 1 && queued < LARGEST_BATCH {
+            let is_busy = batch.len() + queued > 1;
+            if is_busy && queued < LARGEST_BATCH && !self.engine.work.is_closed() {
                 sleep(LINGER).await;
             }
             let mut queue = lock(&self.engine.announcements);

@@ -96,7 +96,7 @@ fn a_fault_that_means_something_else_to_this_subject_does_not_apply() {
 
     let forged = named("1 a starts 1; 50 fault forge-early 2 50; 100 a returns 201");
     forged.holds();
-    let own = forged.set(|it| it.servers[2].layout = crate::profile::Layout::Own);
+    let own = forged.set(|it| it.servers[1].layout = crate::profile::Layout::Own);
     assert_eq!(own.judged().verdict, Verdict::NotApplicable);
 }
 
