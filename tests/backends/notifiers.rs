@@ -76,6 +76,9 @@ async fn closes_its_own_connections_when_dropped(backend: Backend) {
     Heard::on(&*notifier).hears(&*notifier).await;
     assert_eq!(relay.dials(), 2);
     notifier.close().await.unwrap();
+    // Closing in the middle of a probe gives up that call, and so the publisher's connection too.
+    until(async || relay.open_connections() <= 1).await;
+    notifier.announce(&[new_identity()]).await.unwrap();
     until(async || relay.open_connections() == 1).await;
     drop(notifier);
     until(async || relay.open_connections() == 0).await;
