@@ -1,4 +1,4 @@
-//! The library, with its default options.
+//! The library, with its default options, and as many Postgres connections as the floor.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use idemkeys::valkey::{self, ValkeyNotifier, ValkeyStore};
 use idemkeys::{Attempt, BoxFuture, Ending, IdempotencyKeys, Identity, Outcome, StoredResponse};
 use idemlab::terms::{Database, Notifier, Pair};
 
-use super::{BODY, Client, FINGERPRINT, Servers};
+use super::{BODY, CALLERS, Client, FINGERPRINT, Servers};
 
 /// One server's worth of it.
 #[derive(Clone)]
@@ -24,7 +24,10 @@ impl Library {
         let valkey = valkey::Address::parse(&servers.valkey.url()).unwrap();
         let builder = match pair.store {
             Database::Postgres => {
-                let store = PostgresStore::builder().connect(postgres.clone()).unwrap();
+                let store = PostgresStore::builder()
+                    .max_connections(CALLERS)
+                    .connect(postgres.clone())
+                    .unwrap();
                 store.create_table().await.unwrap();
                 IdempotencyKeys::builder(store)
             }
