@@ -160,21 +160,26 @@ fn blame(case: &Case<'_>, ledger: &Ledger<'_>, opening: &Opening<'_>, is_overdue
     };
     // A request that asked the store and was still turned away shows a fault in the record. One
     // that did not ask shows a fault in the waiting.
-    let asking = span(
-        case.trip_end(request.server, opening.during.from),
-        opening.due.min(opening.during.to) - 4 * case.hop,
-    );
-    let has_asked = opening.is_on_arrival() && !is_hindered
-        || case
-            .calls_for(request, asking)
-            .any(|call| matches!(call.ended, Some((_, Fate::Replied))));
-    let is_unproven = hold.request.outcome == Outcome::Own
+    let has_asked_by = |time: Time| {
+        let asking = span(
+            case.trip_end(request.server, opening.during.from),
+            time.min(opening.during.to) - 4 * case.hop,
+        );
+        opening.is_on_arrival() && !is_hindered
+            || case
+                .calls_for(request, asking)
+                .any(|call| matches!(call.ended, Some((_, Fate::Replied))))
+    };
+    let has_asked = has_asked_by(opening.due);
+    // A call after the key's end cannot show that the response was never stored.
+    let was_missing = has_asked_by(opening.due.min(hold.key_end.from))
+        && hold.request.outcome == Outcome::Own
         && hold.run.is_some_and(|run| run.replayed.is_none_or(|at| at > request.closed));
     match hold.freed().1 {
         _ if has_asked && hold.key_end.to < opening.during.from => Rule::Expiry,
         Freed::Released | Freed::KeyEnded if has_asked => Rule::Expiry,
         Freed::LeaseEnded if has_asked || is_overdue => Rule::Takeover,
-        Freed::Stored if has_asked && is_unproven => Rule::StoredBeforeAnswer,
+        Freed::Stored if was_missing => Rule::StoredBeforeAnswer,
         _ if is_hindered => Rule::Unhindered,
         _ if has_asked && opening.is_refused => Rule::HonestConflict,
         _ => fallback,

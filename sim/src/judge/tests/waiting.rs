@@ -1,6 +1,6 @@
 //! The rules about how long things take, and about staying up.
 
-use super::story::{Story, story};
+use super::story::{Story, ms, story};
 use crate::terms::Rule::*;
 
 /// `b` waits on server 2 for a run on server 1 that is answered at 1,010 ms.
@@ -32,6 +32,16 @@ fn a_waiter_learns_of_a_release_by_its_next_poll_unless_another_took_the_key() {
     released.and("3105 b gets 409").behaving("waiter_takes_over = false").holds();
     let asked = "5 a calls 6 replied; 1004 a calls 1005 replied; 1650 b calls 1651 replied; 3105 b gets 409";
     released.and(asked).breaks(Expiry);
+}
+
+#[test]
+fn a_late_waiter_is_blamed_on_the_record_only_if_it_asked_while_the_key_lived() {
+    let late = waiter()
+        .and("5 a calls 6 replied; 1004 a calls 1005 replied; 3000 b runs")
+        .with_lease(1_500)
+        .set(|setup| setup.settings.ttl = ms(1_500));
+    late.and("1300 b calls 1301 replied").breaks(StoredBeforeAnswer);
+    late.and("1700 b calls 1701 replied").breaks(PollBound);
 }
 
 #[test]
