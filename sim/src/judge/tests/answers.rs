@@ -149,6 +149,27 @@ fn scopes_and_keys_are_kept_apart() {
 }
 
 #[test]
+fn a_response_that_strays_is_told_with_what_sets_the_requests_apart() {
+    for (a, b, why) in [
+        ("", "keyless", "`b` has no key"),
+        ("keyless", "", "`a` has no key"),
+        ("", "key=z", "their keys differ"),
+        ("", "path=/refunds", "their paths differ"),
+    ] {
+        let strayed = story(&format!("0 a served 1 {a}; 100 b sent 2 {b}; 110 b replays a"));
+        let message = strayed.behaving("path = 'identity'").breaks(Isolation).message;
+        assert!(message.ends_with(why), "{message}");
+    }
+}
+
+#[test]
+fn only_a_conflict_or_a_mismatch_shows_that_a_keyless_request_met_a_record() {
+    let refused = story("0 a sent 1 keyless; 10 a gets 422");
+    refused.breaks(Isolation);
+    refused.but("422", "404").breaks(Survives);
+}
+
+#[test]
 fn a_conflict_comes_only_after_the_whole_wait() {
     let held = story("0 a starts 1; 100 b sent 2").with_lease(10_000);
     held.and("3100 b gets 409").holds();
@@ -158,6 +179,34 @@ fn a_conflict_comes_only_after_the_whole_wait() {
     let let_off = held.and("500 a returns 429; 520 b gets 409");
     let_off.breaks(HonestConflict);
     let_off.behaving("waiter_takes_over = false").holds();
+}
+
+#[test]
+fn a_wait_may_fall_short_by_what_clocks_and_timers_round() {
+    // 2 ms for the clock, and 1 ms for a timer.
+    let held = story("0 a starts 1; 100 b sent 2").with_lease(10_000);
+    held.and("3097 b gets 409").holds();
+    held.and("3096 b gets 409").breaks(HonestConflict);
+}
+
+#[test]
+fn an_early_conflict_can_be_a_store_failure_only_if_its_status_is_5xx() {
+    let early = story("0 a starts 1; 100 b sent 2; 110 b gets 503");
+    let failed = early.and("104 fault cut-before-write 2 105");
+    failed.behaving("conflict_status = 503").holds();
+    early.behaving("conflict_status = 503").breaks(HonestConflict);
+    failed.but("503", "409").breaks(HonestConflict);
+}
+
+#[test]
+fn a_false_conflict_comes_with_advice_only_where_that_fits() {
+    let told = |story: Story| story.with_lease(10_000).breaks(HonestConflict).message;
+    let lost = story("0 a sent 1; 4 fault cut-after-write 1 5; 3010 a gets 409");
+    assert!(told(lost).ends_with("must not lose to itself"));
+    let waited = story("0 a starts 1; 100 b sent 2; 2800 a returns 201; 3105 b gets 409");
+    assert!(told(waited).ends_with("must try once more when its wait runs out"));
+    let on_arrival = replayed().and("200 c sent 3; 210 c gets 409");
+    assert!(!told(on_arrival.behaving("in_flight = 'reject'")).contains("must"));
 }
 
 #[test]
@@ -208,6 +257,14 @@ fn a_well_formed_key_is_read() {
         story(&format!("0 a served 1 {key}")).holds();
         story(&format!("0 a sent 1 {key}; 10 a gets 400")).breaks(KeySyntax);
     }
+}
+
+#[test]
+fn a_malformed_key_is_shown_as_sent_and_cut_short_if_long() {
+    let told = |keys: &str| story(&format!("0 a served 1 {keys}")).breaks(KeySyntax).message;
+    assert!(told("key=a key=b").contains("its key `a, b` "));
+    let long = told(&format!("key={}", "k".repeat(256)));
+    assert!(long.contains(&format!("its key `{}…` (256 bytes)", "k".repeat(60))));
 }
 
 #[test]

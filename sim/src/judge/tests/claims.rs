@@ -1,9 +1,11 @@
 //! The rules about who may run: `run-once`, `stored-before-answer`, `fencing`, `fail-closed`,
 //! `expiry` and `linearizable`.
 
-use super::story::{Story, story};
+use super::story::{Story, breaks, holds, story};
+use crate::history::{History, What};
 use crate::profile::Layout;
 use crate::terms::Rule::*;
+use crate::terms::{Database, Fault};
 
 #[test]
 fn two_duplicates_at_once_run_once() {
@@ -190,6 +192,37 @@ fn nothing_runs_while_writes_are_refused() {
     story("0 fault stop-database 1 500; 100 a served 1").breaks(FailClosed);
 }
 
+/// The story, with its faults planned otherwise.
+fn replanned(story: &Story, change: impl Fn(&mut Fault)) -> History {
+    let mut history = story.history();
+    for event in &mut history.events {
+        if let What::FaultArmed { plan, .. } = &mut event.what {
+            change(plan);
+        }
+    }
+    history
+}
+
+#[test]
+fn a_fault_bars_a_run_only_if_no_write_can_have_got_past_it() {
+    let refused = story("0 fault refuse-writes 1 111; 100 a served 1");
+    refused.breaks(FailClosed);
+    refused.but("111", "110").holds();
+    holds(&replanned(&refused, |plan| plan.times = Some(1)));
+    holds(&replanned(&refused, |plan| plan.nth = Some(2)));
+    // A fault on every server bars only those that it is seen to hit.
+    breaks(&replanned(&refused, |plan| plan.on = None), FailClosed);
+    holds(&replanned(&refused.but("writes 1", "writes 2"), |plan| plan.on = None));
+}
+
+#[test]
+fn a_stopped_database_bars_a_run_only_if_it_is_the_store_and_did_not_reply() {
+    let stopped = story("0 fault stop-database 1 500; 100 a served 1");
+    stopped.breaks(FailClosed);
+    stopped.and("104 a calls 105 replied").holds();
+    holds(&replanned(&stopped, |plan| plan.database = Some(Database::Postgres)));
+}
+
 #[test]
 fn nothing_runs_before_the_store_has_said_so() {
     let unsure = story("0 a starts 1; 4 a calls 5 reply-lost");
@@ -197,6 +230,17 @@ fn nothing_runs_before_the_store_has_said_so() {
     unsure.but("reply-lost", "failed").breaks(FailClosed);
     unsure.but("5 reply-lost", "50 replied").breaks(FailClosed);
     unsure.and("6 a calls 7 replied").holds();
+}
+
+#[test]
+fn a_request_may_run_on_a_try_that_it_shares_with_an_earlier_one() {
+    // The reply must come before the run, and no more than a hop before the request.
+    let shared = story("90 a sent 1; 95 a calls 98 replied; 100 b starts 1");
+    shared.holds();
+    shared.but("calls 98", "calls 97").breaks(FailClosed);
+    shared.but("calls 98", "calls 109").holds();
+    shared.but("calls 98", "calls 111").breaks(FailClosed);
+    shared.but("replied", "reply-lost").breaks(FailClosed);
 }
 
 #[test]
@@ -239,6 +283,17 @@ fn a_throw_holds_or_releases_as_the_profile_says() {
     ran.behaving("on_throw = 'release'").holds();
     refused.behaving("in_flight = 'reject'").holds();
     refused.behaving("in_flight = 'reject'\non_throw = 'release'").breaks(Expiry);
+}
+
+#[test]
+fn a_record_that_outlives_a_throw_is_blamed_on_what_had_to_end_it() {
+    let late =
+        story("0 a starts 1; 20 a throws; 30 a gets 500; 20100 b sent 2 body=b; 20110 b gets 422");
+    assert!(late.breaks(Expiry).message.contains("had a ttl of 20000 ms"));
+    let soon = late.but("20100", "100").but("20110", "110");
+    soon.holds();
+    let kept = soon.behaving("on_throw = 'release'").breaks(Expiry);
+    assert!(kept.message.ends_with("threw, which had to release the key"));
 }
 
 #[test]

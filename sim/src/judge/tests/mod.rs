@@ -2,7 +2,9 @@
 
 mod answers;
 mod claims;
+mod deadlines;
 mod layout;
+mod load;
 mod robustness;
 mod story;
 mod verdicts;
