@@ -16,9 +16,8 @@ pub(super) fn of_request(case: &Case<'_>, request: &Exchange<'_>) -> Option<Find
         )
     };
     let behaviour = case.behaviour(request.server);
-    let is_refusal = |status| {
-        status < 500 && [behaviour.conflict_status, behaviour.mismatch_status].contains(&status)
-    };
+    let is_refusal =
+        |status| [behaviour.conflict_status, behaviour.mismatch_status].contains(&status);
     match request.outcome {
         Outcome::Replay(run) => {
             let run = &case.facts.runs[run];

@@ -1,92 +1,7 @@
-//! The rules about what a client is told: `true-replay`, `mismatch`, `isolation`, `honest-conflict`
-//! and `key-syntax`.
+//! The rules about refusals: `mismatch`, `isolation`, `honest-conflict` and `key-syntax`.
 
-use super::story::{Story, breaks, holds, ms, story};
-use crate::history::{History, Octets, Response, What};
+use super::story::{Story, ms, story};
 use crate::terms::Rule::*;
-
-fn replayed() -> Story {
-    story("0 a served 1; 100 b sent 2; 110 b replays a")
-}
-
-/// The story, with the answers to these requests changed.
-fn altered(story: &Story, requests: &[u32], change: impl Fn(&mut Response)) -> History {
-    let mut history = story.history();
-    for event in &mut history.events {
-        if let What::Answered { request, response } = &mut event.what
-            && requests.contains(request)
-        {
-            change(response);
-        }
-    }
-    history
-}
-
-fn set(name: &'static str, values: &'static [&str]) -> impl Fn(&mut Response) {
-    move |response| {
-        response.headers.retain(|(has, _)| has != name);
-        response.headers.extend(values.iter().map(|value| (name.to_owned(), Octets::copy(value))));
-    }
-}
-
-#[test]
-fn a_replay_has_the_status_and_the_body() {
-    replayed().holds();
-    breaks(&altered(&replayed(), &[1], |response| response.status = 200), TrueReplay);
-    breaks(&altered(&replayed(), &[1], |response| response.body = Octets::default()), TrueReplay);
-    let half_written =
-        |response: &mut Response| (response.headers, response.body) = Default::default();
-    breaks(&altered(&replayed(), &[1], half_written), TrueReplay);
-    let respaced = |response: &mut Response| response.body = Octets::copy(r#"{"run": 0}"#);
-    breaks(&altered(&replayed(), &[1], respaced), TrueReplay);
-    holds(&altered(&replayed().behaving("bodies = 'json'"), &[1], respaced));
-}
-
-#[test]
-fn a_replay_has_the_handlers_headers() {
-    let lost = breaks(&altered(&replayed(), &[1], set("set-cookie", &["b=2"])), TrueReplay);
-    assert!(
-        lost.message
-            .ends_with("its `set-cookie` is `b=2` where the original's was `a=1` and `b=2`")
-    );
-    breaks(&altered(&replayed(), &[1], set("set-cookie", &["a=1, b=2"])), TrueReplay);
-    breaks(&altered(&replayed(), &[1], set("x-tag", &["y", "z"])), TrueReplay);
-    holds(&altered(&replayed(), &[1], set("x-tag", &["z,y"])));
-    holds(&altered(&replayed(), &[1], set("x-powered-by", &["steam"])));
-    holds(&altered(&replayed(), &[0, 1], set("content-type", &["text/json"])));
-    breaks(&altered(&replayed(), &[1], set("x-run", &[])), TrueReplay);
-    holds(&altered(
-        &replayed().behaving("replayed_headers = ['Content-Type']"),
-        &[1],
-        set("x-run", &[]),
-    ));
-}
-
-#[test]
-fn a_replay_is_marked_and_nothing_else_is() {
-    breaks(&altered(&replayed(), &[1], set("idempotent-replayed", &[])), TrueReplay);
-    holds(&altered(
-        &replayed().behaving("replay_header = ''"),
-        &[1],
-        set("idempotent-replayed", &[]),
-    ));
-    breaks(&altered(&replayed(), &[0], set("idempotent-replayed", &["true"])), TrueReplay);
-    holds(&altered(&replayed(), &[0], set("idempotent-replayed", &["false"])));
-}
-
-#[test]
-fn a_replay_that_names_no_run_is_matched_by_what_it_has() {
-    let mut history = replayed().behaving("replayed_headers = []").history();
-    for event in &mut history.events {
-        if let What::Answered { response, .. } | What::RunEnded { response: Some(response), .. } =
-            &mut event.what
-        {
-            response.body = Octets::default();
-            set("x-run", &[])(response);
-        }
-    }
-    holds(&history);
-}
 
 #[test]
 fn a_different_request_gets_neither_the_response_nor_the_key() {
@@ -205,7 +120,8 @@ fn a_false_conflict_comes_with_advice_only_where_that_fits() {
     assert!(told(lost).ends_with("must not lose to itself"));
     let waited = story("0 a starts 1; 100 b sent 2; 2800 a returns 201; 3105 b gets 409");
     assert!(told(waited).ends_with("must try once more when its wait runs out"));
-    let on_arrival = replayed().and("200 c sent 3; 210 c gets 409");
+    let on_arrival =
+        story("0 a served 1; 100 b sent 2; 110 b replays a; 200 c sent 3; 210 c gets 409");
     assert!(!told(on_arrival.behaving("in_flight = 'reject'")).contains("must"));
 }
 

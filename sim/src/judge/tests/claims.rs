@@ -101,11 +101,14 @@ fn one_request_runs_once() {
 fn a_client_that_leaves_cancels_nothing() {
     let unsaved = story("0 a starts 1; 50 a leaves; 100 a ends 201; 1500 b served 2");
     assert!(unsaved.breaks(RunOnce).beyond_specification);
+    assert!(unsaved.breaks(RunOnce).message.ends_with("must not cancel the save"));
     unsaved.and("102 fault restart-server 1 200").holds();
     let cancelled = unsaved.but("100 a ends 201", "55 a abandoned");
     assert!(cancelled.breaks(RunOnce).beyond_specification);
     assert!(cancelled.but("1500 b", "100 b").breaks(RunOnce).beyond_specification);
     cancelled.and("52 fault restart-server 1 200").holds();
+    cancelled.but("55 a abandoned", "45 a abandoned").holds();
+    cancelled.but("1500 b served 2", "1500 end").holds();
 }
 
 #[test]
@@ -125,6 +128,12 @@ fn an_answer_does_not_overtake_its_write() {
     early.breaks(StoredBeforeAnswer);
     early.but("calls 300", "calls 25").holds();
     early.but("300 replied", "25 reply-lost").holds();
+    early.but("returns 201", "returns 429").holds();
+    early.but("starts 1", "starts 1 keyless").holds();
+    // From here on its lease, of 1 s less the drift, can have ended.
+    let slow = early.but("24 a calls 300 replied", "2000 end");
+    slow.but("20 a returns", "984 a returns").breaks(StoredBeforeAnswer);
+    slow.but("20 a returns", "988 a returns").holds();
     let timed_out = early
         .but("20 a returns 201", "20 a ends 201; 530 a gets own")
         .but("calls 300", "calls 900");

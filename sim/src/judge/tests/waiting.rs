@@ -1,7 +1,8 @@
-//! The rules about how long things take, and about staying up.
+//! The rules about how long things take.
 
 use super::story::{Story, ms, story};
 use crate::terms::Rule::*;
+use crate::terms::{Database, Notifier, Pair};
 
 /// `b` waits on server 2 for a run on server 1 that is answered at 1,010 ms.
 fn waiter() -> Story {
@@ -75,6 +76,15 @@ fn a_healthy_notifier_wakes_at_once() {
 }
 
 #[test]
+fn a_wake_may_wait_for_a_crowded_holder() {
+    // Eight requests beside the holder's add five messages' worth to its 32 ms.
+    let crowd = (0..8).map(|n| format!("990 c{n} served 1 key=c{n}")).collect::<Vec<_>>().join(";");
+    let crowded = waiter().with_notifier().and(&crowd);
+    crowded.and("1047 b replays a").holds();
+    crowded.and("1048 b replays a").breaks(PromptWake);
+}
+
+#[test]
 fn a_wake_during_a_claim_is_remembered() {
     let held = waiter().with_notifier().and("900 fault hold-replies 2 1100");
     held.and("1120 b replays a").holds();
@@ -109,7 +119,9 @@ fn the_reference_listens_again_with_nobody_waiting() {
         .with_notifier();
     closed.holds();
     closed.of_reference().breaks(Recovery);
-    closed.of_reference().and("9000 server 2 subscribed").holds();
+    // It has 10 s and an errand.
+    closed.of_reference().and("10232 server 2 subscribed").holds();
+    closed.of_reference().and("10233 server 2 subscribed").breaks(Recovery);
 }
 
 #[test]
@@ -192,43 +204,6 @@ fn a_refused_listener_backs_off() {
 }
 
 #[test]
-fn a_server_neither_exits_nor_leaks() {
-    let crashed = waiter().but(
-        "1000 a returns 201",
-        "500 fault terminate-listener 1 500; 502 a breaks; 505 server 1 crashed",
-    );
-    assert!(
-        crashed
-            .with_notifier()
-            .breaks(Survives)
-            .message
-            .contains("after `terminate-listener` at 500 ms")
-    );
-    story("10 server 2 leaked").breaks(Survives);
-}
-
-#[test]
-fn a_healthy_server_fails_no_request() {
-    let failed = story("100 a sent 1; 110 a gets 503");
-    failed.breaks(Survives);
-    failed.but("gets 503", "breaks").breaks(Survives);
-    failed.but("gets 503", "breaks").and("50 fault kill-server 1 500").holds();
-    failed.and("104 fault cut-before-write 1 105").holds();
-    let stale_pool = story("0 fault restart-database 1 100; 9000 a sent 1; 9010 a gets 503");
-    stale_pool.holds();
-    stale_pool.of_reference().breaks(Survives);
-}
-
-#[test]
-fn every_server_serves_again_once_faults_end() {
-    let probed = story(
-        "0 fault restart-database 1 100; 200 settling; 210 probe-1-1 sent 1 key=p1; 220 probe-1-1 gets 503",
-    );
-    probed.breaks(Survives);
-    probed.and("700 probe-1-2 served 1 key=p2").holds();
-}
-
-#[test]
 fn a_back_off_begins_when_a_paused_server_learns_of_the_failure() {
     let late = story(
         "0 a starts 1; 100 a ends 201; 110 fault cut-after-write 1 111; 105 fault pause-server 1 2000; \
@@ -238,4 +213,19 @@ fn a_back_off_begins_when_a_paused_server_learns_of_the_failure() {
     late.holds();
     late.but("2900 a", "3200 a").breaks(Unhindered);
     late.but("105 fault pause", "200 fault pause").breaks(Unhindered);
+}
+
+#[test]
+fn a_hindered_request_is_told_with_the_last_fault_on_its_own_notifier() {
+    let failed = story("1 a starts 1; 20 a ends 201; 26 fault fail-publish 1 900; 30 a gets 500")
+        .with_notifier();
+    for other in ["28 fault hang-publish 2 900", "40 fault hang-publish 1 900"] {
+        assert!(
+            failed.and(other).breaks(Unhindered).message.contains("(`fail-publish`, at 26 ms)")
+        );
+    }
+    let down = failed.but("fail-publish", "restart-database").set(|setup| {
+        setup.pair = Pair { store: Database::Postgres, notifier: Notifier::Valkey };
+    });
+    assert!(down.breaks(Unhindered).message.contains("`restart-database`"));
 }

@@ -87,3 +87,47 @@ pub(super) fn may_vanish(terms: &[Terms], record: Record, now: Time) -> bool {
         Record::Completed(run) => now >= terms[run].key_end.from,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Action::*;
+    use super::Record::*;
+    use super::*;
+    use crate::judge::time::{NEVER, span};
+
+    /// Runs 0 and 1 share a fingerprint. Leases end from 10 to 12, and keys from 20 to 22.
+    fn after(record: Record, action: Action, now: Time) -> Option<Record> {
+        let (lease_end, key_end) = (span(10, 12), span(20, 22));
+        let terms =
+            [7, 7, 8].map(|fingerprint| Terms { fingerprint, lease_end, key_end, usurped: NEVER });
+        step(&terms, record, action, now)
+    }
+
+    #[test]
+    fn only_the_same_request_takes_over_and_only_an_ended_lease() {
+        assert_eq!(after(Running(0), Claim(1), 9), None);
+        assert_eq!(after(Running(0), Claim(1), 10), Some(Running(1)));
+        assert_eq!(after(Running(0), Claim(2), 10), None);
+    }
+
+    #[test]
+    fn only_the_holder_ends_a_record() {
+        assert_eq!(after(Running(0), Complete(0), 0), Some(Completed(0)));
+        assert_eq!(after(Running(0), Release(0), 0), Some(Absent));
+        assert_eq!(after(Running(0), Complete(1), 0), Some(Running(0)));
+        assert_eq!(after(Running(0), Release(1), 0), Some(Running(0)));
+    }
+
+    #[test]
+    fn a_read_needs_the_right_record_while_it_lasts() {
+        for (record, right, wrong, last) in [
+            (Completed(0), Replay(0), Replay(1), 22),
+            (Running(0), Conflict(7), Conflict(8), 12),
+            (Running(0), Mismatch(8), Mismatch(7), 22),
+        ] {
+            assert_eq!(after(record, right, last), Some(record));
+            assert_eq!(after(record, right, last + 1), None);
+            assert_eq!(after(record, wrong, 0), None);
+        }
+    }
+}
