@@ -50,6 +50,31 @@ async fn endings_during_a_batch_form_the_next_and_each_is_announced_once() {
     assert_eq!(rig.notifier.announced(), (0..301).map(numbered).collect::<Vec<_>>());
 }
 
+/// When the second batch is sent, if `count` keys end `after` the first batch, which takes 2 ms.
+async fn second_batch_at(after: u64, count: usize) -> u64 {
+    let rig = Rig::new();
+    rig.notifier.suffer(Fault::SlowReply(2));
+    complete_keys(&rig, 0..1).await;
+    pass(after).await;
+    complete_keys(&rig, 1..1 + count).await;
+    for now in after.. {
+        tokio::task::yield_now().await;
+        if batch_sizes(&rig).len() > 1 {
+            return now;
+        }
+        pass(1).await;
+    }
+    unreachable!()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_is_left_to_fill_only_while_endings_overlap_and_it_has_room() {
+    assert_eq!(second_batch_at(3, 1).await, 3);
+    assert_eq!(second_batch_at(1, 1).await, 10);
+    assert_eq!(second_batch_at(1, 255).await, 10);
+    assert_eq!(second_batch_at(1, 256).await, 2);
+}
+
 #[tokio::test(start_paused = true)]
 async fn the_queue_is_bounded_and_an_overflow_is_reported_once() {
     let rig = Rig::new();

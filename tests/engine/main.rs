@@ -10,6 +10,7 @@ mod layer;
 mod operations;
 mod properties;
 mod rig;
+mod runtimes;
 mod sharing;
 mod waiting;
 mod web;
