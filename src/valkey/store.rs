@@ -121,7 +121,7 @@ impl Store for ValkeyStore {
                 fingerprint.to_string(),
                 token.to_string(),
                 millis(lifetimes.lease),
-                millis(lifetimes.ttl),
+                expiry(lifetimes),
             );
             read_claim(self.run(&CLAIM, identity, arguments).await?)
         })
@@ -155,7 +155,7 @@ impl Store for ValkeyStore {
         lifetimes: Lifetimes,
     ) -> BoxFuture<'_, Result<bool, StoreError>> {
         Box::pin(async move {
-            let arguments = (token.to_string(), millis(lifetimes.lease), millis(lifetimes.ttl));
+            let arguments = (token.to_string(), millis(lifetimes.lease), expiry(lifetimes));
             read_flag(&self.run(&RENEW, identity, arguments).await?)
         })
     }
@@ -167,16 +167,24 @@ impl std::fmt::Debug for ValkeyStore {
     }
 }
 
+/// The server keeps a key through the millisecond in which it expires, and a ttl does not.
+fn expiry(lifetimes: Lifetimes) -> i64 {
+    (millis(lifetimes.ttl) - 1).max(1)
+}
+
 // Replies are taken apart by hand, because the crate's conversion errors quote what they were given.
 
 fn read_claim(reply: Value) -> Result<Claim, StoreError> {
     use Value::BulkString as Text;
-    let Value::Array(mut parts) = reply else { return Err(unexpected()) };
+    let mut parts = match reply {
+        Value::Int(1) => return Ok(Claim::Claimed),
+        Value::Array(parts) => parts,
+        _ => return Err(unexpected()),
+    };
     let fingerprint = |digits: &[u8]| {
         Fingerprint::from_hex(digits).ok_or_else(|| corrupt("the fingerprint is not 64 hex digits"))
     };
     match parts.as_mut_slice() {
-        [Text(state)] if state == b"claimed" => Ok(Claim::Claimed),
         [Text(state), Text(digits)] if state == b"running" => {
             Ok(Claim::Running(fingerprint(digits)?))
         }

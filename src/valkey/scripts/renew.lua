@@ -1,6 +1,6 @@
--- ARGV: token, lease and ttl in milliseconds. Answers 1 if the token held the key, else 0.
+-- ARGV: token, lease and expiry in milliseconds. Answers 1 if the token held the key, else 0.
 local key = KEYS[1]
-if redis.call('HGET', key, 'token') ~= ARGV[1] or redis.call('PTTL', key) == 0 then
+if redis.call('HGET', key, 'token') ~= ARGV[1] then
   return 0
 end
 local time = redis.call('TIME')

@@ -11,7 +11,7 @@ use crate::support::tls::Authority;
 use crate::support::*;
 
 /// The least that a user needs.
-const RIGHTS: &str = "~idempotency_keys:* &idempotency_keys +evalsha +eval +time +pttl +pexpire +hget +hmget +hset +hdel +del \
+const RIGHTS: &str = "~idempotency_keys:* &idempotency_keys +evalsha +eval +time +exists +pexpire +hget +hmget +hset +hdel +del \
                       +publish +subscribe +unsubscribe +ping";
 
 pub fn trials() -> Vec<Trial> {

@@ -118,7 +118,7 @@ async fn seeded_commands() {
     for seed in seeds() {
         play_seed(&database, seed, &mut answers).await;
     }
-    let store = ["claimed", "running", "completed", "a time", "2 h in ms"];
+    let store = ["running", "completed", "a time", "2 h in ms"];
     let channels = ["Push([Bulk(b\"message", "Array([Bulk(b\"message", "pong", "Can't execute"];
     let errors = ["NOSCRIPT", "WRONGTYPE", "wrong number", "invalid expire"];
     assert_all_seen(&answers, &[&store[..], &channels, &errors].concat());
@@ -143,13 +143,14 @@ async fn play_seed(database: &Database, seed: u64, answers: &mut BTreeSet<String
 }
 
 async fn restart() {
+    const CLAIMED: &str = "Integer(1)";
     let (database, server) = (launch(), Server::new());
     let sha = sha1_smol::Sha1::from(CLAIM).digest().to_string();
     let claim = |how, script, token| words(how, script, &format!("1 key f {token} 600000 3600000"));
     let mut twins = Twins::open(&database, &server, "2").await;
-    assert!(twins.agree_on(&claim("EVAL", CLAIM, "first"), "before").await.contains("claimed"));
+    assert!(twins.agree_on(&claim("EVAL", CLAIM, "first"), "before").await.contains(CLAIMED));
 
-    for (loses_data, outcome) in [(false, "running"), (true, "claimed")] {
+    for (loses_data, outcome) in [(false, "running"), (true, CLAIMED)] {
         database.stop().unwrap();
         server.stop();
         assert!(twins.agree_on(&words("GET", "key", ""), "stopped").await.contains("closed"));
