@@ -3,6 +3,7 @@
 mod explore;
 mod generator;
 mod hunt;
+mod margin;
 mod pool;
 mod shrink;
 mod sweep;

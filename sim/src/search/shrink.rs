@@ -1,14 +1,13 @@
-//! Reduces a failing generated scenario to a short one that breaks the same rule.
-//!
-//! A case that fails by a millisecond would pass on real servers. So where the failure is plain
-//! even at a live run's precision, it has to stay so.
+//! Reduces a failing generated scenario to a short one that breaks the same rule, and that is no
+//! less likely to break it on real servers.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Target;
 use super::generator::with_waits;
-use crate::history::{Precision, What};
+use super::margin::{AS_IF_LIVE, Margin, Order, give_lead};
+use crate::history::What;
 use crate::judge::judge;
 use crate::scenario::{Connections, Options, Plain, Scenario, Send, Step};
 use crate::simulated::{self, Breakdown};
@@ -16,8 +15,6 @@ use crate::terms::{Fault, Pair, Rule};
 
 /// The most simulations that one shrinking may take.
 const BUDGET: u32 = 600;
-const AS_IF_LIVE: Precision =
-    Precision { hop: Duration::from_millis(30), clock: Duration::from_millis(30) };
 
 /// Steps with their times in milliseconds, so that taking one out moves no other.
 type Timed = Vec<(u64, Step)>;
@@ -36,7 +33,7 @@ pub fn shrink(
         rule,
         frame: Scenario { steps: Vec::new(), ..scenario.clone() },
         steps: timed(&scenario.steps),
-        is_plain: false,
+        margin: Margin::NONE,
         budget: BUDGET,
     };
     shrinker.keep_one_key()?;
@@ -52,6 +49,8 @@ pub fn shrink(
         }
     }
     shrinker.rename()?;
+    // Last, because the default tick makes each simulation up to ten times as dear.
+    shrinker.attempt(|frame, _| frame.tick = None)?;
     let mut shrunk = assemble(&shrinker.frame, &shrinker.steps);
     shrunk.about = format!("Breaks {rule} on {pair}; shrunk from {}", scenario.name);
     (shrunk.store, shrunk.notifier) = (Some(pair.store), Some(pair.notifier));
@@ -74,13 +73,6 @@ fn assemble(frame: &Scenario, steps: &Timed) -> Scenario {
     Scenario { steps: with_waits(steps.iter().cloned()), ..frame.clone() }
 }
 
-/// Whether a request is sent together with one whose handler takes no time. Live, they need not meet.
-fn has_dead_heat(steps: &Timed) -> bool {
-    steps.windows(2).any(|pair| {
-        matches!(pair, [(one, Step::Send(first)), (other, Step::Send(_))] if one == other && first.takes.is_none())
-    })
-}
-
 struct Shrinker<'a> {
     target: &'a Target,
     pair: Pair,
@@ -88,14 +80,13 @@ struct Shrinker<'a> {
     /// The best scenario so far, less its steps.
     frame: Scenario,
     steps: Timed,
-    /// Whether it breaks the rule even at a live run's precision.
-    is_plain: bool,
+    margin: Margin,
     budget: u32,
 }
 
 impl Shrinker<'_> {
-    /// `None` if the rule holds; otherwise, whether it is plainly broken.
-    fn test(&mut self, frame: &Scenario, steps: &Timed) -> Result<Option<bool>, Breakdown> {
+    /// `None` if the rule holds.
+    fn test(&mut self, frame: &Scenario, steps: &Timed) -> Result<Option<Margin>, Breakdown> {
         let scenario = assemble(frame, steps);
         if self.budget == 0 || scenario.check().is_err() {
             return Ok(None);
@@ -107,12 +98,20 @@ impl Shrinker<'_> {
             return Ok(None);
         }
         history.setup.precision = AS_IF_LIVE;
-        Ok(Some(breaks(&history) && !has_dead_heat(steps)))
+        Ok(Some(Margin { is_wide: breaks(&history), order: Order::of(steps) }))
     }
 
-    /// Takes the change if the rule stays broken, and no less plainly.
+    /// Takes the change if the rule stays broken, by no less a margin.
     fn attempt(
         &mut self,
+        change: impl FnOnce(&mut Scenario, &mut Timed),
+    ) -> Result<bool, Breakdown> {
+        self.attempt_if(Margin::ge, change)
+    }
+
+    fn attempt_if(
+        &mut self,
+        is_enough: fn(&Margin, &Margin) -> bool,
         change: impl FnOnce(&mut Scenario, &mut Timed),
     ) -> Result<bool, Breakdown> {
         let (mut frame, mut steps) = (self.frame.clone(), self.steps.clone());
@@ -121,9 +120,9 @@ impl Shrinker<'_> {
         if (&frame, &steps) == (&self.frame, &self.steps) {
             return Ok(false);
         }
-        let kept = self.test(&frame, &steps)?.filter(|&is_plain| is_plain >= self.is_plain);
-        if let Some(is_plain) = kept {
-            (self.frame, self.steps, self.is_plain) = (frame, steps, is_plain);
+        let kept = self.test(&frame, &steps)?.filter(|margin| is_enough(margin, &self.margin));
+        if let Some(margin) = kept {
+            (self.frame, self.steps, self.margin) = (frame, steps, margin);
         }
         Ok(kept.is_some())
     }
@@ -179,20 +178,19 @@ impl Shrinker<'_> {
         Ok(())
     }
 
-    /// Tries to make a narrow failure a plain one, by putting its later steps off.
+    /// Tries to widen the margin by giving a request a clear lead, or by putting later steps off.
     fn widen_margins(&mut self) -> Result<(), Breakdown> {
-        for (index, delay) in (1..self.steps.len()).flat_map(|index| [(index, 400), (index, 1_200)])
-        {
-            if self.is_plain {
-                break;
-            }
-            let mut steps = self.steps.clone();
-            steps[index..].iter_mut().for_each(|(at, _)| *at += delay);
-            if self.test(&self.frame.clone(), &steps)? == Some(true) {
-                (self.steps, self.is_plain) = (steps, true);
+        for index in 0..self.steps.len() {
+            self.widen(|steps| give_lead(steps, index))?;
+            for delay in [400, 1_200].into_iter().filter(|_| index > 0) {
+                self.widen(|steps| steps[index..].iter_mut().for_each(|(at, _)| *at += delay))?;
             }
         }
         Ok(())
+    }
+
+    fn widen(&mut self, change: impl FnOnce(&mut Timed)) -> Result<bool, Breakdown> {
+        Ok(self.margin < Margin::FULL && self.attempt_if(Margin::gt, |_, steps| change(steps))?)
     }
 
     fn simplify_steps(&mut self) -> Result<(), Breakdown> {
@@ -249,13 +247,12 @@ impl Shrinker<'_> {
     }
 
     fn simplify_frame(&mut self) -> Result<(), Breakdown> {
-        let changes: [fn(&mut Scenario); 6] = [
+        let changes: [fn(&mut Scenario); 5] = [
             |frame| frame.servers = None,
             |frame| frame.settings.renew = false,
             |frame| frame.settings.connections = Connections::Address,
             |frame| frame.settings.ttl = Options::default().ttl,
             |frame| frame.settings.lease = Options::default().lease,
-            |frame| frame.tick = None,
         ];
         for change in changes {
             self.attempt(|frame, _| change(frame))?;
