@@ -40,6 +40,8 @@ struct Row {
     pair: Pair,
     keys_per_second: f64,
     wake_ms: Wakes,
+    #[serde(skip)]
+    is_reference: bool,
 }
 
 /// `None` for a subject whose duplicates do not wait.
@@ -106,22 +108,34 @@ fn row(profile: &Profile, pair: Pair, Measurement { keys_per_second, wakes }: &M
         pair,
         keys_per_second: keys_per_second.round(),
         wake_ms: Wakes { p50: percentile(50), p99: percentile(99) },
+        is_reference: profile.is_reference,
     }
 }
 
 /// Aligned for a terminal, and Markdown as well.
 fn table(rows: &[Row]) -> String {
-    let line = |[subject, pair, keys, p50, p99]: [&str; 5]| {
-        format!("| {subject:20} | {pair:17} | {keys:>13} | {p50:>12} | {p99:>12} |\n")
+    let line = |[subject, pair, keys, lead, p50, p99]: [&str; 6]| {
+        format!("| {subject:20} | {pair:17} | {keys:>13} | {lead:>16} | {p50:>12} | {p99:>12} |\n")
     };
     let millis =
         |wake: Option<f64>| wake.map_or("no waiting".to_owned(), |ms| format!("{ms:.1} ms"));
-    let mut table = line(["Subject", "Store+notifier", "Keys a second", "Wake, p50", "Wake, p99"]);
-    table += &line(["---", "---", "--:", "--:", "--:"]);
-    for Row { subject, pair, keys_per_second, wake_ms } in rows {
+    let mut table = line([
+        "Subject",
+        "Store+notifier",
+        "Keys a second",
+        "Reference's lead",
+        "Wake, p50",
+        "Wake, p99",
+    ]);
+    table += &line(["---", "---", "--:", "--:", "--:", "--:"]);
+    for Row { subject, pair, keys_per_second, wake_ms, is_reference } in rows {
+        let reference =
+            rows.iter().find(|row| !is_reference && row.is_reference && row.pair == *pair);
+        let lead = reference.map(|it| format!("{:.1} times", it.keys_per_second / keys_per_second));
         let name = format!("`{}`", plain_text(subject).replace(['`', '|', '\n'], " "));
         let (p50, p99) = (millis(wake_ms.p50), millis(wake_ms.p99));
-        table += &line([&name, &pair.to_string(), &keys_per_second.to_string(), &p50, &p99]);
+        let (keys, lead) = (keys_per_second.to_string(), lead.unwrap_or_default());
+        table += &line([&name, &pair.to_string(), &keys, &lead, &p50, &p99]);
     }
     table
 }

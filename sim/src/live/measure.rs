@@ -77,13 +77,17 @@ impl Lab {
                 return Ok(Measurement { keys_per_second, wakes: Vec::new() });
             }
             let _turn = turn.lock().await;
-            let wakes = wake_times(&perform(&scenario, fleet, &stage, world, &loan.share).await?);
-            if wakes.len() < WAKES as usize / 2 {
+            let waits = waits(&perform(&scenario, fleet, &stage, world, &loan.share).await?);
+            let mut wakes = Vec::from_iter(waits.iter().flatten().copied());
+            // Leaving out those that got no replay would flatter a subject that loses its slowest.
+            if waits.len() < WAKES as usize || wakes.len() < WAKES as usize / 2 {
                 return Err(server.blame(format!(
-                    "replayed to only {} of {WAKES} waiting duplicates. `idemlab conform` shows why.",
+                    "replayed to {} of {WAKES} duplicates, of which {} had waited. `idemlab conform` shows why.",
+                    waits.len(),
                     wakes.len()
                 )));
             }
+            wakes.sort_unstable();
             Ok(Measurement { keys_per_second, wakes })
         };
         self.in_world([profile; 2].into_iter(), scenario.settings, &stage, &loan, measure).await
@@ -149,10 +153,10 @@ fn wakes() -> Scenario {
     Scenario { steps, ..Scenario::default() }
 }
 
-/// How long after a run's end each request that had been waiting got that run's response.
-fn wake_times(history: &History) -> Vec<Duration> {
+/// For each replay, how long after its run's end it came. `None` if it had no need to wait.
+fn waits(history: &History) -> Vec<Option<Duration>> {
     let (mut sent, mut runners, mut ends) = (HashMap::new(), HashMap::new(), HashMap::new());
-    let mut wakes = Vec::new();
+    let mut waits = Vec::new();
     for event in &history.events {
         match &event.what {
             What::Sent { request, .. } => _ = sent.insert(*request, event.at),
@@ -162,15 +166,13 @@ fn wake_times(history: &History) -> Vec<Duration> {
             }
             What::Answered { request, response } => {
                 let end = ends.get(&as_json(&response.body));
-                let awaited =
-                    end.filter(|(runner, ended)| runner != request && sent[request] < *ended);
-                wakes.extend(awaited.map(|(_, ended)| event.at - *ended));
+                let wait = |&(_, ended)| (sent[request] < ended).then(|| event.at - ended);
+                waits.extend(end.filter(|(runner, _)| runner != request).map(wait));
             }
             _ => {}
         }
     }
-    wakes.sort_unstable();
-    wakes
+    waits
 }
 
 /// A body names its run, and a subject may lawfully spell its JSON anew.
