@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use idemlab::history::{History, What};
 use idemlab::judge::{NotifierState, Verdict};
-use idemlab::report::Run;
+use idemlab::report::{Report, Run};
 use idemlab::scenario;
 use idemlab::search::{Target, Twins};
 use idemlab::terms::{Database, Notifier, Pair};
@@ -55,7 +55,7 @@ fn a_healthy_notifier_is_faster_than_a_faulty_one() {
     }
 }
 
-fn twins_with_a_changed_event(change: impl Fn(&mut History, usize)) -> Vec<String> {
+fn twins_with_a_changed_event(change: impl Fn(&mut History, usize)) -> Twins {
     let pair = Pair { store: Database::Valkey, notifier: Notifier::Valkey };
     let mut twins = Twins::run(&Target::reference(), 0, pair).unwrap();
     let history = &mut twins.faulty.history;
@@ -63,24 +63,30 @@ fn twins_with_a_changed_event(change: impl Fn(&mut History, usize)) -> Vec<Strin
     let replays: Vec<usize> =
         (0..history.events.len()).filter(|&index| is_replay(&history.events[index].what)).collect();
     replays.into_iter().take(10).for_each(|index| change(history, index));
-    twins.compare().differences
+    twins
 }
 
 #[test]
 fn twins_whose_clients_got_different_answers_differ() {
-    let differences = twins_with_a_changed_event(|history, index| {
+    let twins = twins_with_a_changed_event(|history, index| {
         if let What::Answered { response, .. } = &mut history.events[index].what {
             response.status = 409;
         }
     });
-    assert!(differences[0].contains("got status 409"), "{differences:?}");
+    let mut report = Report::new("sim");
+    twins.add_to(&mut report);
+    let json = report.json();
+    assert!(json["failures"][0].as_str().unwrap().contains("got status 409"), "{json}");
+    let histories = json["results"].as_array().unwrap().iter().map(|run| &run["history"]);
+    assert_eq!(histories.filter(|file| file.is_string()).count(), 3);
 }
 
 #[test]
 fn a_faulty_twin_that_answers_after_the_next_poll_differs() {
-    let differences = twins_with_a_changed_event(|history, index| {
+    let twins = twins_with_a_changed_event(|history, index| {
         history.events[index].at += Duration::from_millis(1_200)
     });
+    let differences = twins.compare().differences;
     assert!(differences[0].contains("past the run's end"), "{differences:?}");
 }
 

@@ -61,7 +61,7 @@ pub fn merge(MergeArgs { folders, output }: MergeArgs) -> Result<ExitCode, Error
     let mut all = Report::default();
     let mut seen = std::collections::BTreeSet::new();
     for folder in &folders {
-        all.merge(Report::load(folder)?);
+        let report = Report::load(folder)?;
         if !seen.insert(folder.canonicalize()?) {
             return Err(format!(
                 "{} is named twice, and its runs would count twice",
@@ -69,6 +69,12 @@ pub fn merge(MergeArgs { folders, output }: MergeArgs) -> Result<ExitCode, Error
             )
             .into());
         }
+        if let Some(shard) = report.common_shard(&all) {
+            let folder = folder.display();
+            return Err(format!("{folder} has shard {shard} again, which would count twice").into());
+        }
+        all.merge(report);
     }
+    all.require_all_shards();
     output.deliver(&all)
 }

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use super::Error;
-use super::sim::{Common, target_on};
+use super::sim::{Common, deliver_even_if_stopped, target_on};
 use crate::mutants::Mutant;
 use crate::scenario;
 use crate::search::{Exploration, Placeable};
@@ -13,7 +13,7 @@ Examples:
   idemlab explore --depth 1
   idemlab explore --depth 2 --faults notifier --store valkey --notifier valkey";
 
-/// Place every fault at every wire message of a scenario, in the simulation
+/// Place every fault at every call, reply and notification of a scenario, in the simulation
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -43,9 +43,9 @@ pub fn run(args: Args) -> Result<ExitCode, Error> {
 
     let progress = output.progress(1);
     let exploration = Exploration { target: &target, depth: args.depth.into(), faults };
-    let report = exploration.run(&scenarios, &pairs, &pace.pool(&|| progress.inc(1)), |count| {
-        progress.set_length(count)
-    })?;
-    progress.finish_and_clear();
-    output.deliver(&report)
+    deliver_even_if_stopped(&output, pace.pool(&|| progress.inc(1)), |pool| {
+        let report = exploration.run(&scenarios, &pairs, pool, |count| progress.set_length(count));
+        progress.finish_and_clear();
+        Ok(report?)
+    })
 }

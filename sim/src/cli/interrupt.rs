@@ -1,5 +1,5 @@
 //! Turns Ctrl-C, `SIGTERM` and a closed terminal into an orderly end, for commands that have
-//! something to clear up. A second signal ends the process at once.
+//! something to clear up or to save. A second signal ends the process at once.
 
 use std::io;
 use std::process::ExitCode;

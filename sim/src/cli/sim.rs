@@ -3,12 +3,16 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use super::interrupt::Interrupt;
 use super::{Error, Output, Pace, Pairs};
 use crate::judge::Verdict;
 use crate::mutants::Mutant;
-use crate::report::Report;
+use crate::report::{Report, Shard};
 use crate::scenario;
-use crate::search::{Seeds, Sweep, Target};
+use crate::search::{Pool, Seeds, Sweep, Target};
 use crate::terms::{Pair, duration};
 
 /// The sweep that follows the built-in scenarios when nothing is asked for.
@@ -103,14 +107,35 @@ pub fn run(args: Args) -> Result<ExitCode, Error> {
     let progress = output
         .progress(count.map_or(0, |count| named_runs.saturating_add(count.div_ceil(shard.1))));
     let tick = || progress.inc(1);
-    let pool = pace.pool(&tick);
-    let mut report: Report = target.run_named(&scenarios, &pairs, &pool)?;
-    if !(pace.fail_fast && report.verdict() == Verdict::Fail) {
+    deliver_even_if_stopped(&output, pace.pool(&tick), |pool| {
+        let mut report = target.run_named(&scenarios, &pairs, pool)?;
         let seeds = Seeds { first: sweep.seed.unwrap_or(0), count, time: sweep.time, shard };
-        report.merge(Sweep::new(&target, &pairs).run(seeds, &pool)?);
+        if !(pace.fail_fast && report.verdict() == Verdict::Fail) {
+            report.merge(Sweep::new(&target, &pairs).run(seeds, pool)?);
+        }
+        if let Some((index, of)) = sweep.shard {
+            let work = json!([target.implementation.profile.name, pairs, wanted, seeds.first]);
+            report.add_shard(Shard { work: work.to_string(), of, number: index + 1 });
+        }
+        progress.finish_and_clear();
+        Ok(report)
+    })
+}
+
+/// Runs `search`. A signal cuts it short, and what it had found is still reported.
+pub fn deliver_even_if_stopped(
+    output: &Output,
+    pool: Pool<'_>,
+    search: impl FnOnce(&Pool<'_>) -> Result<Report, Error>,
+) -> Result<ExitCode, Error> {
+    let stop = CancellationToken::new();
+    let interrupt = Interrupt::cancels(stop.clone())?;
+    let mut report = search(&Pool { stop: Some(&stop), ..pool })?;
+    let interrupted = interrupt.status();
+    if interrupted.is_some() {
+        report.doubt("A signal ended the search early.".to_owned());
     }
-    progress.finish_and_clear();
-    output.deliver(&report)
+    output.deliver(&report).map(|status| interrupted.unwrap_or(status))
 }
 
 /// The reference or a mutant, and those of the selected pairs that it supports.

@@ -151,7 +151,7 @@ impl Campaign<'_> {
 
 impl Board<'_> {
     fn put_back(&mut self, case: Case, record: Record) {
-        self.report.count("Runs that were late or inconclusive, and were played again", 1);
+        self.report.count("runs_played_again", 1);
         self.doubtful.push((case, record));
     }
 }

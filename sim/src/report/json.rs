@@ -31,6 +31,7 @@ impl Report {
             "doubts": self.all_doubts(),
             "notes": self.notes.lines(),
             "counts": self.counts,
+            "seeds": self.extent.seeds,
         });
         if let Some(simulated) = self.tallies.simulated {
             report["simulated_seconds"] = json!(simulated.time.as_secs_f64());

@@ -3,6 +3,7 @@
 //! It sees only histories and judgements. A report is the same whatever the order in which runs
 //! were added or reports merged, and its size has a bound however many runs it has seen.
 
+mod extent;
 mod findings;
 mod folder;
 mod histogram;
@@ -25,6 +26,8 @@ mod timeline;
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use extent::Extent;
+pub use extent::Shard;
 pub use folder::check_folder;
 use results::{Entry, Results};
 use serde::{Deserialize, Serialize};
@@ -74,6 +77,7 @@ pub struct Report {
     notes: Remarks,
     doubts: Remarks,
     failures: Remarks,
+    extent: Extent,
     seeds_for_coverage: u64,
 }
 
@@ -85,12 +89,22 @@ impl Report {
 
     /// Adds a run. A generated one that passed is only counted.
     pub fn add(&mut self, run: Run) {
+        let is_listed = !(run.history.setup.generated && run.judgement.verdict == Verdict::Pass);
+        self.add_as(run, is_listed);
+    }
+
+    /// Adds a run, and lists it with its history even if it is a generated one that passed.
+    pub fn add_as_evidence(&mut self, run: Run) {
+        self.add_as(run, true);
+    }
+
+    fn add_as(&mut self, run: Run, is_listed: bool) {
         let hash = trace_hash(&run.history);
         self.tallies.add(&run, hash);
         for server in &run.history.setup.servers {
             self.subjects.add(&server.subject);
         }
-        if !(run.history.setup.generated && run.judgement.verdict == Verdict::Pass) {
+        if is_listed {
             self.results.add(Entry::of(run, hash));
         }
     }
@@ -106,7 +120,27 @@ impl Report {
         self.notes.add(&note);
     }
 
-    /// Adds `count` to the figure called `what`. Unlike a note, a figure adds up across shards.
+    /// Notes that a sweep ran `seed`.
+    pub fn add_seed(&mut self, seed: u64) {
+        self.extent.add_seed(seed);
+    }
+
+    /// Notes that this is one share of the work.
+    pub fn add_shard(&mut self, shard: Shard) {
+        self.extent.shards.insert(shard);
+    }
+
+    /// A shard that both reports have, and that a merge would count twice.
+    pub fn common_shard<'a>(&'a self, other: &'a Self) -> Option<&'a Shard> {
+        self.extent.shards.intersection(&other.extent.shards).next()
+    }
+
+    /// Makes the whole inconclusive for as long as it has some of a sweep's shards, and not all.
+    pub fn require_all_shards(&mut self) {
+        self.extent.must_be_whole = true;
+    }
+
+    /// Adds `count` to the figure whose JSON key is `what`. Figures add up across shards.
     pub fn count(&mut self, what: &str, count: u64) {
         add_counts(&mut self.counts, [(what.to_owned(), count)]);
     }
@@ -150,6 +184,7 @@ impl Report {
         self.notes.merge(other.notes);
         self.doubts.merge(other.doubts);
         self.failures.merge(other.failures);
+        self.extent.merge(other.extent);
         self.seeds_for_coverage += other.seeds_for_coverage;
     }
 
@@ -174,9 +209,10 @@ impl Report {
         Situation::ALL.iter().copied().filter(|&situation| self.reached(situation) == 0).collect()
     }
 
-    /// The doubts that were added, and the one about coverage.
+    /// The doubts that were added, and those about shards and coverage.
     fn all_doubts(&self) -> Vec<String> {
         let mut doubts = self.doubts.lines();
+        doubts.extend(self.extent.doubt());
         let unreached = self.unreached();
         if self.requires_coverage() && !unreached.is_empty() {
             let names = Vec::from_iter(unreached.iter().map(|situation| situation.name()));
@@ -187,8 +223,10 @@ impl Report {
 
     /// The notes and the figures.
     fn context(&self) -> Vec<String> {
-        let counts = self.counts.iter().map(|(what, &n)| format!("{what}: {}", text::number(n)));
-        self.notes.lines().into_iter().chain(counts).collect()
+        let line =
+            |(what, &n): (&String, _)| format!("{}: {}", what.replace('_', " "), text::number(n));
+        let notes = self.notes.lines().into_iter();
+        notes.chain(self.extent.seeds_line()).chain(self.counts.iter().map(line)).collect()
     }
 }
 

@@ -61,7 +61,9 @@ impl Exploration<'_> {
         for (base, &pair) in
             scenarios.iter().flat_map(|base| pairs.iter().map(move |pair| (base, pair)))
         {
-            match self.target.obstacle(base, pair) {
+            let is_idle = self.candidates(base, pair).is_empty();
+            let idle = || "no notifier fault applies; `--faults all` places the others".to_owned();
+            match self.target.obstacle(base, pair).or_else(|| is_idle.then(idle)) {
                 Some(reason) => report.skip(&base.name, &base.about, pair, reason),
                 None => firsts
                     .extend(self.visit(&Node { base, pair, placed: Vec::new() }, &mut report)?),
@@ -91,7 +93,7 @@ impl Exploration<'_> {
         let messages =
             if has_failed || node.placed.len() == self.depth { 0 } else { messages(&run.history) };
         if !node.placed.is_empty() {
-            report.count(&format!("placements at depth {}", node.placed.len()), 1);
+            report.count(&format!("placements_at_depth_{}", node.placed.len()), 1);
         }
         report.add(run);
 
@@ -163,7 +165,7 @@ impl Node<'_> {
                 fault.at_message.unwrap_or(0)
             );
         }
-        scenario.seed = Some(0);
+        scenario.seed.get_or_insert(0);
         scenario.steps.retain(|step| !matches!(step, Step::Reported(_)));
         for step in &mut scenario.steps {
             if let Step::Expect(expect) = step {

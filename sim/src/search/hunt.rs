@@ -28,8 +28,12 @@ impl Hunt {
     /// Hunts each of `mutants`, and gives the outcomes in the order of the catalogue.
     pub fn all(mutants: &[Mutant], pool: &Pool<'_>) -> Result<Vec<Self>, Breakdown> {
         let hunts = Mutex::new(Vec::new());
-        pool.work_through("mutants", mutants.iter().copied(), |mutant, _| {
+        pool.work_through("mutants", mutants.iter().copied(), |mutant, report| {
             let hunt = Self::of(mutant)?;
+            if !hunt.is_right() {
+                // This is what a pool that fails fast looks at.
+                report.fail(mutant.to_string());
+            }
             hunts.lock().unwrap_or_else(PoisonError::into_inner).push(hunt);
             Ok(())
         })?;

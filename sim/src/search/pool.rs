@@ -4,6 +4,8 @@ use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 
+use tokio_util::sync::CancellationToken;
+
 use crate::judge::Verdict;
 use crate::report::Report;
 use crate::simulated::Breakdown;
@@ -17,12 +19,14 @@ pub struct Pool<'a> {
     pub fail_fast: bool,
     /// Called after each.
     pub on_progress: &'a (dyn Fn() + Sync),
+    /// Once this is cancelled, no more are started.
+    pub stop: Option<&'a CancellationToken>,
 }
 
 impl Default for Pool<'_> {
     fn default() -> Self {
         let jobs = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
-        Self { jobs, fail_fast: false, on_progress: &|| {} }
+        Self { jobs, fail_fast: false, on_progress: &|| {}, stop: None }
     }
 }
 
@@ -36,7 +40,8 @@ impl Pool<'_> {
     ) -> Result<Report, Breakdown> {
         let items = Mutex::new(items);
         let is_stopped = AtomicBool::new(false);
-        let next = || match is_stopped.load(Ordering::Relaxed) {
+        let is_cancelled = || self.stop.is_some_and(CancellationToken::is_cancelled);
+        let next = || match is_stopped.load(Ordering::Relaxed) || is_cancelled() {
             true => None,
             false => items.lock().unwrap_or_else(PoisonError::into_inner).next(),
         };

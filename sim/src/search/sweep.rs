@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::{Pool, Target, Twins, shrink};
 use crate::judge::Verdict;
 use crate::report::{Report, Run, trace_hash};
+use crate::scenario::Scenario;
 use crate::simulated::{self, Breakdown};
 use crate::terms::{Pair, Rule};
 
@@ -49,7 +50,13 @@ pub struct Sweep<'a> {
     target: &'a Target,
     pairs: &'a [Pair],
     /// The lowest seed that broke each rule. Only these are shrunk, so the cost has a bound.
-    to_shrink: Mutex<BTreeMap<Rule, (u64, Run)>>,
+    to_shrink: Mutex<BTreeMap<Rule, Played>>,
+}
+
+struct Played {
+    seed: u64,
+    scenario: Scenario,
+    run: Run,
 }
 
 impl<'a> Sweep<'a> {
@@ -67,15 +74,13 @@ impl<'a> Sweep<'a> {
             pool.work_through("sim", wanted, |seed, report| self.run_seed(seed, report))?;
 
         let failures = std::mem::take(&mut *self.failures());
-        let quietly = Pool { fail_fast: false, on_progress: &|| {}, ..*pool };
+        let quietly = Pool { fail_fast: false, on_progress: &|| {}, stop: None, ..*pool };
         report.merge(quietly.work_through(
             "sim",
             failures.into_iter(),
-            |(rule, (seed, mut run)), report| {
+            |(rule, Played { scenario, mut run, .. }), report| {
                 let pair = run.history.setup.pair;
-                run.shrunk = Some(
-                    shrink(self.target, &self.target.generate(seed, pair), pair, rule)?.to_toml(),
-                );
+                run.shrunk = Some(shrink(self.target, &scenario, pair, rule)?.to_toml());
                 report.add(run);
                 Ok(())
             },
@@ -86,7 +91,7 @@ impl<'a> Sweep<'a> {
         Ok(report)
     }
 
-    fn failures(&self) -> std::sync::MutexGuard<'_, BTreeMap<Rule, (u64, Run)>> {
+    fn failures(&self) -> std::sync::MutexGuard<'_, BTreeMap<Rule, Played>> {
         self.to_shrink.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -94,8 +99,9 @@ impl<'a> Sweep<'a> {
         let pair = pair_of_seed(seed, self.pairs);
         let scenario = self.target.generate(seed, pair);
         let run = self.target.run(&scenario, pair, &["--seed", &seed.to_string()])?;
+        report.add_seed(seed);
         if seed.is_multiple_of(RERUN_EVERY) {
-            report.count("seeds rerun to check determinism", 1);
+            report.count("seeds_rerun", 1);
             let again = simulated::play(&scenario, pair, &self.target.implementation)?;
             if trace_hash(&again) != trace_hash(&run.history) {
                 report.fail(format!(
@@ -104,26 +110,30 @@ impl<'a> Sweep<'a> {
                 ));
             }
         }
+        let mut runs = Vec::new();
         if seed.is_multiple_of(TWINS_EVERY) {
             // With the seed's own pair, every tenth seed would meet only every other pair.
-            Twins::run(self.target, seed, pair_of_seed(seed / TWINS_EVERY, self.pairs))?
-                .add_to(report);
+            let pair = pair_of_seed(seed / TWINS_EVERY, self.pairs);
+            runs = Twins::run(self.target, seed, pair)?.add_to(report);
         }
-        if let Some(run) = self.keep_if_lowest_failure(seed, run) {
-            report.add(run);
+        runs.push((run, scenario));
+        for (run, scenario) in runs {
+            if let Some(played) = self.keep_if_lowest_failure(Played { seed, scenario, run }) {
+                report.add(played.run);
+            }
         }
         Ok(())
     }
 
     /// Gives back whichever run is not to be shrunk.
-    fn keep_if_lowest_failure(&self, seed: u64, run: Run) -> Option<Run> {
-        let broken =
-            run.judgement.violations.first().filter(|_| run.judgement.verdict == Verdict::Fail);
-        let Some(rule) = broken.map(|violation| violation.rule) else { return Some(run) };
+    fn keep_if_lowest_failure(&self, played: Played) -> Option<Played> {
+        let judgement = &played.run.judgement;
+        let broken = judgement.violations.first().filter(|_| judgement.verdict == Verdict::Fail);
+        let Some(rule) = broken.map(|violation| violation.rule) else { return Some(played) };
         let mut failures = self.failures();
         match failures.get(&rule) {
-            Some((lowest, _)) if *lowest < seed => Some(run),
-            _ => failures.insert(rule, (seed, run)).map(|(_, displaced)| displaced),
+            Some(lowest) if lowest.seed < played.seed => Some(played),
+            _ => failures.insert(rule, played),
         }
     }
 }

@@ -26,6 +26,8 @@ pub struct Twins {
     pub faulty: Run,
     /// With none.
     pub none: Run,
+    /// What each of the three played.
+    workloads: [Scenario; 3],
 }
 
 /// What the twins have in common, and what not.
@@ -62,6 +64,7 @@ impl Twins {
             healthy: run("healthy", &faultless, notifier)?,
             faulty: run("faulty", &faulty, notifier)?,
             none: run("polling", &faultless, Notifier::None)?,
+            workloads: [faultless.clone(), faulty, faultless],
         })
     }
 
@@ -87,25 +90,33 @@ impl Twins {
         comparison
     }
 
-    /// Adds the three runs and their comparison to a sweep's report.
-    pub fn add_to(self, report: &mut Report) {
+    /// Adds the comparison and the runs to a sweep's report, but for any run that broke a rule.
+    /// Those are given back with their scenarios, to be shrunk.
+    pub fn add_to(self, report: &mut Report) -> Vec<(Run, Scenario)> {
         let Comparison { keys, compared, differences } = self.compare();
         let runs = [self.healthy, self.faulty, self.none];
         let rerun = &runs[0].rerun;
-        report.count("twin workloads", 1);
-        report.count("twin keys", keys);
-        report.count("twin keys compared", compared);
-        // A broken rule says the same thing better, and with a timeline.
-        if runs.iter().all(|run| run.judgement.verdict != Verdict::Fail) {
+        report.count("twin_workloads", 1);
+        report.count("twin_keys", keys);
+        report.count("twin_keys_compared", compared);
+        let has_failed = |run: &Run| run.judgement.verdict == Verdict::Fail;
+        // A broken rule says the same thing better.
+        if !runs.iter().any(has_failed) {
             if let Some(difference) = differences.first() {
                 report.fail(format!("twins differ: {difference}: {rerun}"));
-            } else if compared * 2 < keys {
+                runs.into_iter().for_each(|run| report.add_as_evidence(run));
+                return Vec::new();
+            }
+            if compared * 2 < keys {
                 report.doubt(format!(
                     "only {compared} of {keys} twin keys could be compared: {rerun}"
                 ));
             }
         }
-        runs.into_iter().for_each(|run| report.add(run));
+        let (failed, others): (Vec<_>, Vec<_>) =
+            runs.into_iter().zip(self.workloads).partition(|(run, _)| has_failed(run));
+        others.into_iter().for_each(|(run, _)| report.add(run));
+        failed
     }
 }
 

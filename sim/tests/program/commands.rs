@@ -68,7 +68,9 @@ fn explore_counts_its_placements() {
     let json = folder.json("explore story.toml --depth 1 --store postgres --notifier none", 0);
     // Three store calls and their replies, for each of eight store faults and three server faults on
     // two servers, and two faults on the one database. Postgres has no scripts to forget.
-    assert_eq!(json["runs"], 1 + 6 * ((7 + 3) * 2 + 2));
+    assert_eq!(json["counts"]["placements_at_depth_1"], 6 * ((7 + 3) * 2 + 2));
+    let idle = folder.json("explore story.toml --depth 2 --notifier none", 0);
+    assert_eq!(idle["verdict"], "not-applicable");
 }
 
 #[test]
