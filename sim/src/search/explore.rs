@@ -5,8 +5,8 @@
 
 use std::time::Duration;
 
+use super::places::places;
 use super::{Pool, Target};
-use crate::history::{History, What};
 use crate::judge::Verdict;
 use crate::report::Report;
 use crate::scenario::{Plain, Scenario, Step};
@@ -16,7 +16,7 @@ use crate::terms::{Database, Fault, FaultKind, Pair, Site, named};
 /// Long enough to outlast several polls, and short enough that the scenario's waits outlast it.
 const FAULT_LENGTH: Duration = Duration::from_millis(600);
 /// Time is mostly idle here, and idle ticks are nearly the whole cost.
-const TICK: Duration = Duration::from_millis(5);
+const TICK: Duration = Duration::from_millis(10);
 
 named! {
     /// Which faults are placed.
@@ -45,6 +45,8 @@ struct Node<'a> {
     pair: Pair,
     /// The message that each comes before, and its index among the candidates.
     placed: Vec<(u32, usize)>,
+    /// Whether more faults are to be added to it.
+    is_distinct: bool,
 }
 
 impl Exploration<'_> {
@@ -65,8 +67,10 @@ impl Exploration<'_> {
             let idle = || "no notifier fault applies; `--faults all` places the others".to_owned();
             match self.target.obstacle(base, pair).or_else(|| is_idle.then(idle)) {
                 Some(reason) => report.skip(&base.name, &base.about, pair, reason),
-                None => firsts
-                    .extend(self.visit(&Node { base, pair, placed: Vec::new() }, &mut report)?),
+                None => firsts.extend(self.visit(
+                    &Node { base, pair, placed: Vec::new(), is_distinct: true },
+                    &mut report,
+                )?),
             }
         }
         on_count(firsts.len() as u64);
@@ -90,19 +94,25 @@ impl Exploration<'_> {
         run.rerun = self.target.command("explore", &selector, node.pair);
         let has_failed = run.judgement.verdict == Verdict::Fail;
         run.shrunk = has_failed.then(|| scenario.to_toml());
-        let messages =
-            if has_failed || node.placed.len() == self.depth { 0 } else { messages(&run.history) };
+        let mut next = Vec::new();
+        if !has_failed && node.is_distinct && node.placed.len() < self.depth {
+            for place in places(&run.history) {
+                for (index, fault) in candidates.iter().enumerate() {
+                    let (added, is_distinct) =
+                        ((place.message, index), place.is_distinct_for(fault));
+                    // By itself, a fault goes everywhere.
+                    if node.placed.last().is_none_or(|&last| is_distinct && added > last) {
+                        let placed = [&node.placed[..], &[added]].concat();
+                        next.push(Node { placed, is_distinct, ..*node });
+                    }
+                }
+            }
+        }
         if !node.placed.is_empty() {
             report.count(&format!("placements_at_depth_{}", node.placed.len()), 1);
         }
         report.add(run);
-
-        let places = (1..=messages)
-            .flat_map(|message| (0..candidates.len()).map(move |fault| (message, fault)));
-        let later = places.filter(|place| node.placed.last().is_none_or(|last| place > last));
-        Ok(later
-            .map(|place| Node { placed: [&node.placed[..], &[place]].concat(), ..*node })
-            .collect())
+        Ok(next)
     }
 
     /// Each fault on each server or database that it could act on.
@@ -182,17 +192,4 @@ impl Node<'_> {
             .splice(after_first_request..after_first_request, faults.into_iter().map(Step::Fault));
         scenario
     }
-}
-
-/// The wire messages from the first request until the scenario's own requests are all answered.
-fn messages(history: &History) -> u32 {
-    let is_request = |what: &&What| matches!(what, What::Sent { .. });
-    let story = history.events.iter().map(|event| &event.what).skip_while(|what| !is_request(what));
-    let weight = |what: &What| match what {
-        // A call, an announcement and a subscription each have a reply.
-        What::CallSent { .. } | What::Announced { .. } | What::SubscribeSent { .. } => 2,
-        What::Notified { forged: false, .. } => 1,
-        _ => 0,
-    };
-    story.take_while(|what| **what != What::Settling).map(weight).sum()
 }

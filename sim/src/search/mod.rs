@@ -4,6 +4,7 @@ mod explore;
 mod generator;
 mod hunt;
 mod margin;
+mod places;
 mod pool;
 mod shrink;
 mod sweep;
