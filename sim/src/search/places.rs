@@ -62,3 +62,31 @@ impl Place<'_> {
         !fault.kind.is_notifier_fault() || self.opens.is_some_and(|it| it.iter().any(is_prey))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::scenario;
+    use crate::search::Target;
+    use crate::terms::{Database, Notifier, Pair};
+
+    #[test]
+    fn a_notifier_fault_is_distinct_once_an_instant_and_only_where_it_can_act() {
+        let scenario = scenario::select(&["core/complete".to_owned()]).unwrap().remove(0);
+        let pair = Pair { store: Database::Postgres, notifier: Notifier::Postgres };
+        let history = Target::reference().run(&scenario, pair, &[]).unwrap().history;
+        let places = places(&history);
+        let [slow, closed, hung, refused] = [
+            FaultKind::SlowStore,
+            FaultKind::CloseListener,
+            FaultKind::HangPublish,
+            FaultKind::RefuseSubscribe,
+        ]
+        .map(|kind| {
+            let fault = Fault { on: Some(1), ..Fault::new(kind) };
+            places.iter().filter(|place| place.is_distinct_for(&fault)).count()
+        });
+        assert_eq!((slow, refused), (places.len(), 0));
+        assert!(0 < hung && hung < closed && closed <= slow / 2, "{hung}, {closed}, {slow}");
+    }
+}

@@ -74,19 +74,6 @@ fn explore_counts_its_placements() {
 }
 
 #[test]
-fn explore_combines_notifier_faults_once_for_each_instant() {
-    let folder = Folder::new();
-    folder.write(
-        "one.toml",
-        "about = 'One'\nservers = 1\nsteps = [{ send = 'a', to = 1, key = 'k' }]",
-    );
-    let json = folder.json("explore one.toml --depth 2 --store postgres --notifier postgres", 0);
-    let [single, paired] = [1, 2]
-        .map(|depth| json["counts"][format!("placements_at_depth_{depth}")].as_u64().unwrap());
-    assert!(single < paired && paired < single * single / 8, "{single} and {paired}");
-}
-
-#[test]
 fn list_names_every_kind_of_thing() {
     let listed = Folder::new().idemlab("list").out;
     for name in ["core/takeover", "run-once", "half-open-listener", "mutants"] {
