@@ -68,6 +68,19 @@ async fn a_waiter_does_not_use_an_answer_from_before_it_arrived() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_try_sent_just_before_a_request_came_is_not_its_last_even_with_no_wait() {
+    let rig = Rig::with(|options| options.wait(millis(0)));
+    let holder = rig.run_elsewhere().await;
+    rig.store.script(Op::Claim, [Fault::SlowReply(20)]);
+    let early = rig.send();
+    tokio::task::yield_now().await;
+    holder.complete(response("done")).await.unwrap();
+    let late = rig.send();
+    assert_eq!(early.answer().await, "conflict at 20");
+    assert_eq!(late.answer().await, "replay done at 20");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_waiter_does_not_inherit_a_claim_from_before_it_arrived() {
     let rig = Rig::new();
     rig.store.script(Op::Claim, [Fault::SlowReply(20), Fault::Reject]);
