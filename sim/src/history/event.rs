@@ -67,6 +67,8 @@ pub enum What {
 
     /// `server` opened a connection to `database`, or tried to.
     Connected { server: ServerId, database: Database },
+    /// `server` sent something on a connection that a fault had closed, and so learns of it now.
+    ClosedConnectionUsed { server: ServerId, database: Database },
     /// A store call left `server`: a statement, a script or a command, but no connection set-up,
     /// preparing, heartbeat or notifier traffic. It cannot have taken effect yet.
     CallSent { call: CallId, server: ServerId, about: About },
@@ -78,8 +80,14 @@ pub enum What {
     Subscribed { server: ServerId },
     /// One of `server`'s listening connections ended, stopped listening, or was left half-open.
     Unsubscribed { server: ServerId },
-    /// `server` sent a command that does nothing but announce; one event for each payload.
-    Announced { server: ServerId, about: About },
+    /// `server` sent an announcement; one event for each payload. `within` is the store call that
+    /// stands or falls with it: the same statement or script, or a write of the same transaction.
+    Announced {
+        server: ServerId,
+        about: About,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        within: Option<CallId>,
+    },
     /// `count` notifications were handed to `server`. A fault made up the `forged` ones.
     Notified { server: ServerId, about: About, count: u32, forged: bool },
 

@@ -11,7 +11,7 @@ use crate::source::FileError;
 use crate::terms::ServerId;
 
 /// The version of the format that this build writes, and the newest that it reads.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 const MAX_FILE_SIZE: u64 = 2 << 30;
 const MAX_LINE_SIZE: u64 = 16 << 20;
@@ -65,7 +65,11 @@ fn read(lines: &mut Lines) -> Result<History, String> {
             "this history has format {format}, and this idemlab reads up to {FORMAT}: use a newer idemlab"
         ));
     }
-    let setup: Setup = parse(first, "the first line of a history")?;
+    let mut setup: Setup = parse(first, "the first line of a history")?;
+    // Format 1 did not spell out the reference's limits.
+    for server in setup.servers.iter_mut().filter(|server| format == 1 && server.is_reference) {
+        server.behaviour = server.behaviour.clone().strict();
+    }
     if setup.servers.is_empty() {
         return Err("the history names no server".to_owned());
     }
@@ -154,10 +158,13 @@ impl Ids {
                 old("fault", *fault, self.faults).and(self.server(*server)).and(self.about(*about))
             }
             CallEnded { call, .. } => old("call", *call, self.calls),
-            Announced { server, about } | Notified { server, about, .. } => {
-                self.server(*server).and(self.about(*about))
-            }
+            Announced { server, about, within } => self
+                .server(*server)
+                .and(self.about(*about))
+                .and(within.map_or(Ok(()), |call| old("call", call, self.calls))),
+            Notified { server, about, .. } => self.server(*server).and(self.about(*about)),
             Connected { server, .. }
+            | ClosedConnectionUsed { server, .. }
             | SubscribeSent { server }
             | Subscribed { server }
             | Unsubscribed { server }

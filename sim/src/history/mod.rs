@@ -43,6 +43,9 @@ pub struct Setup {
     pub scenario: String,
     /// What the scenario shows, in a sentence.
     pub about: String,
+    /// The rules that the scenario is there to check.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<Rule>,
     /// Whether the scenario was drawn from a seed, so that its faults need not bite.
     pub generated: bool,
     /// Where it ran.
@@ -96,7 +99,7 @@ pub struct Precision {
 pub struct Server {
     /// The name in its profile.
     pub subject: String,
-    /// Whether it is the reference, which is held to its exact poll schedule.
+    /// Whether it has the reference's controls and reports. The judge does not ask.
     pub is_reference: bool,
     /// Whose format its records have.
     pub layout: Layout,

@@ -21,7 +21,7 @@ mod verdict;
 use std::time::Duration;
 
 pub use situation::Situation;
-pub use verdict::{Judgement, NotifierState, Verdict, Violation};
+pub use verdict::{Checks, Judgement, NotifierState, Verdict, Violation};
 
 use self::case::{Case, Trouble};
 use self::ledger::Ledger;
@@ -60,6 +60,7 @@ pub fn judge(history: &History) -> Judgement {
         verdict,
         reason,
         violations,
+        checks: Default::default(),
         waits: waits(&case, &ledgers),
         situations: situation::reached(&case, &ledgers),
     }

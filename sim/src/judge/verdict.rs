@@ -1,6 +1,6 @@
 //! What the judge says of a run.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -34,10 +34,21 @@ pub struct Judgement {
     pub reason: Option<String>,
     /// What was broken, the most telling first.
     pub violations: Vec<Violation>,
+    /// What each rule checked, and what it waived. A rule that had nothing to check is left out.
+    pub checks: BTreeMap<Rule, Checks>,
     /// How long duplicates on another server waited past the end of the run that they replayed.
     pub waits: Vec<(NotifierState, Duration)>,
     /// The rare situations that the run reached.
     pub situations: BTreeSet<Situation>,
+}
+
+/// How often one rule applied.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checks {
+    /// The checks that could have failed, whether or not they did.
+    pub made: u64,
+    /// The checks that an allowance ruled out, by its cause, such as `stop-database`.
+    pub waived: BTreeMap<String, u64>,
 }
 
 /// One thing that no lawful timing or order explains.

@@ -83,7 +83,14 @@ mod tests {
         };
         let (violations, waits, situations) =
             (broken.iter().map(violation).collect(), Vec::new(), BTreeSet::new());
-        Judgement { verdict, reason: None, violations, waits, situations }
+        Judgement {
+            verdict,
+            reason: None,
+            violations,
+            checks: Default::default(),
+            waits,
+            situations,
+        }
     }
 
     /// The verdict and the rules that stand after `tries`, all of which must be needed.

@@ -82,6 +82,46 @@ named! {
     }
 }
 
+named! {
+    /// How a server dials its store again during an outage.
+    pub enum Reconnects {
+        /// With a pause that doubles, so it may stay away for as long again as the outage lasted.
+        Doubling = "doubling",
+        /// With a pause that does not grow past `store_back_off`.
+        Steady = "steady",
+    }
+}
+
+named! {
+    /// When a waiter asks the store for the last time.
+    pub enum LastTry {
+        /// About when its wait runs out: the try may be under way by then, or be its next poll.
+        AroundDeadline = "around-deadline",
+        /// As soon as its wait has run out, and no earlier.
+        AtDeadline = "at-deadline",
+    }
+}
+
+named! {
+    /// When a server listens for notifications, and for whom.
+    pub enum Listens {
+        /// It may subscribe only once it has a waiter, and a new listener may serve only new waiters.
+        OnDemand = "on-demand",
+        /// At all times, and a new listener also serves those who were already waiting.
+        Always = "always",
+    }
+}
+
+named! {
+    /// What a client gets whose handler ran, and lost the key before it ended.
+    pub enum StaleHolderGets {
+        /// Its own response, its successor's, a refusal or an error.
+        Any = "any",
+        /// Its own response.
+        Own = "own",
+    }
+}
+
 /// Which of the handler's headers a replay carries.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected \"all\" or a list of header names")]
@@ -157,6 +197,28 @@ pub struct Behaviour {
     #[serde(with = "duration::or_never")]
     #[schemars(with = "String")]
     pub relisten_within: Option<Duration>,
+    /// How long after a store fault a server may go on refusing, or `"never"` for no limit.
+    #[serde(with = "duration::or_never")]
+    #[schemars(with = "String")]
+    pub store_back_off: Option<Duration>,
+    /// How a server dials its store again during an outage.
+    pub reconnects: Reconnects,
+    /// The shortest time for which a slow store call is awaited.
+    #[serde(with = "duration")]
+    #[schemars(with = "String")]
+    pub store_patience: Duration,
+    /// The first gap between a waiter's tries, if each next one is at most twice as long.
+    #[serde(with = "duration::optional", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub first_poll: Option<Duration>,
+    /// When a waiter asks the store for the last time.
+    pub last_try: LastTry,
+    /// The most store calls that one claim or ending takes.
+    pub calls_per_operation: u8,
+    /// When a server listens for notifications, and for whom.
+    pub listens: Listens,
+    /// What a client gets whose handler ran, and lost the key before it ended.
+    pub stale_holder_gets: StaleHolderGets,
 }
 
 impl Default for Behaviour {
@@ -183,11 +245,35 @@ impl Default for Behaviour {
             store_deadline: Some(Duration::from_secs(5)),
             max_poll: Duration::from_secs(1),
             relisten_within: Some(Duration::from_secs(10)),
+            store_back_off: Some(Duration::from_secs(1)),
+            reconnects: Reconnects::Doubling,
+            // The shortest default timeout among the usual clients is 500 ms.
+            store_patience: Duration::from_millis(450),
+            first_poll: None,
+            last_try: LastTry::AroundDeadline,
+            // `BEGIN`, a write, a read and `COMMIT`.
+            calls_per_operation: 4,
+            listens: Listens::OnDemand,
+            stale_holder_gets: StaleHolderGets::Any,
         }
     }
 }
 
 impl Behaviour {
+    /// The same choices, with the limits that the reference is held to.
+    pub fn strict(self) -> Self {
+        Self {
+            reconnects: Reconnects::Steady,
+            store_patience: self.store_deadline.map_or(self.store_patience, |it| it - it / 10),
+            first_poll: Some(Duration::from_millis(50)),
+            last_try: LastTry::AtDeadline,
+            calls_per_operation: 1,
+            listens: Listens::Always,
+            stale_holder_gets: StaleHolderGets::Own,
+            ..self
+        }
+    }
+
     /// Whether a response with `status` frees the key instead of being stored.
     pub fn frees(&self, status: u16) -> bool {
         match (&self.keeps, &self.releases) {

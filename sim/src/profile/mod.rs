@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use behaviour::{
-    All, Behaviour, Bodies, FreedBy, InFlight, KeySyntax, OnThrow, PathRole, ReplayedHeaders,
-    TtlFrom,
+    All, Behaviour, Bodies, FreedBy, InFlight, KeySyntax, LastTry, Listens, OnThrow, PathRole,
+    Reconnects, ReplayedHeaders, StaleHolderGets, TtlFrom,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -64,7 +64,7 @@ pub struct Profile {
     /// The server's working directory, where relative paths start.
     #[serde(skip)]
     pub folder: PathBuf,
-    /// Whether this is the reference, with its exact schedule, its controls and its reports.
+    /// Whether this is the reference, with its controls and its reports.
     #[serde(skip)]
     pub is_reference: bool,
 }
@@ -100,7 +100,8 @@ impl Profile {
 
     /// The reference. A live one is started by `command`; a simulated one needs none.
     pub fn reference(command: Vec<String>) -> Self {
-        Self { is_reference: true, ..Self::new("reference", command) }
+        let behaviour = Behaviour::default().strict();
+        Self { is_reference: true, behaviour, ..Self::new("reference", command) }
     }
 
     /// Reads and checks a profile.
@@ -145,11 +146,17 @@ impl Profile {
         if let Some((key, _)) = statuses.iter().find(|(_, status)| !(200..600).contains(status)) {
             return refuse(key, "must be a status from 200 to 599");
         }
+        if behaviour.calls_per_operation == 0 {
+            return refuse("calls_per_operation", "must be at least 1");
+        }
         let durations = [
             ("clock_grain", Some(behaviour.clock_grain)),
             ("store_deadline", behaviour.store_deadline),
             ("max_poll", Some(behaviour.max_poll)),
             ("relisten_within", behaviour.relisten_within),
+            ("store_back_off", behaviour.store_back_off),
+            ("store_patience", Some(behaviour.store_patience)),
+            ("first_poll", behaviour.first_poll),
         ];
         let is_odd = |duration: Duration| duration.is_zero() || duration > MAX_DURATION;
         match durations.iter().find(|(_, duration)| duration.is_some_and(is_odd)) {

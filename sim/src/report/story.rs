@@ -99,9 +99,10 @@ impl<'a> Story<'a> {
             }
             CallSent { server, about, .. }
             | FaultHit { server, about, .. }
-            | Announced { server, about }
+            | Announced { server, about, .. }
             | Notified { server, about, .. } => Some((server, about)),
             Connected { server, .. }
+            | ClosedConnectionUsed { server, .. }
             | SubscribeSent { server }
             | Subscribed { server }
             | Unsubscribed { server }
@@ -191,6 +192,9 @@ impl<'a> Story<'a> {
             }
             FaultEnded { fault } => format!("fault {} ends", self.fault(*fault)),
             Connected { server, database } => format!("server {server} connects to {database}"),
+            ClosedConnectionUsed { server, database } => {
+                format!("server {server} uses a connection to {database} that a fault had closed")
+            }
             CallSent { server, about, .. } => {
                 format!("server {server} calls the store{}", self.about(*about))
             }
@@ -201,7 +205,7 @@ impl<'a> Story<'a> {
             SubscribeSent { server } => format!("server {server} asks to listen"),
             Subscribed { server } => format!("server {server} is listening"),
             Unsubscribed { server } => format!("server {server} loses a listening connection"),
-            Announced { server, about } => {
+            Announced { server, about, .. } => {
                 format!("server {server} announces an ending{}", self.about(*about))
             }
             Notified { server, about, count, forged } => {

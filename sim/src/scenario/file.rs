@@ -30,7 +30,17 @@ impl Scenario {
     fn from_source(source: &Source) -> Result<Self, FileError> {
         let written: Scenario<Vec<Spanned<Table>>> = source.parse()?;
         let Scenario {
-            about, needs, store, notifier, servers, settings, seed, tick, steps, ..
+            about,
+            checks,
+            needs,
+            store,
+            notifier,
+            servers,
+            settings,
+            seed,
+            tick,
+            steps,
+            ..
         } = written;
         let offsets: Vec<usize> = steps.iter().map(|step| step.span().start).collect();
         let read = |(table, &offset): (Spanned<Table>, &usize)| {
@@ -38,8 +48,19 @@ impl Scenario {
         };
         let steps = steps.into_iter().zip(&offsets).map(read).collect::<Result<_, _>>()?;
         let name = source.name.clone();
-        let scenario =
-            Self { name, about, needs, store, notifier, servers, settings, seed, tick, steps };
+        let scenario = Self {
+            name,
+            about,
+            checks,
+            needs,
+            store,
+            notifier,
+            servers,
+            settings,
+            seed,
+            tick,
+            steps,
+        };
         scenario.check().map_err(|(place, problem)| match place {
             Place::Key(key) => source.error_at_key(key, problem),
             Place::Step(index) => source.error_at(offsets[index], problem),
@@ -56,6 +77,7 @@ impl Scenario {
             }
         };
         set("about", Some(inline(&self.about)));
+        set("checks", (!self.checks.is_empty()).then(|| inline(&self.checks)));
         set("needs", (!self.needs.is_empty()).then(|| inline(&self.needs)));
         set("store", self.store.as_ref().map(inline));
         set("notifier", self.notifier.as_ref().map(inline));

@@ -18,7 +18,7 @@ pub use step::{Answer, Expect, Finish, Heal, Outcome, Plain, Plant, Reported, Se
 
 use crate::history::{Precision, Server, Settings, Setup, WorldKind};
 use crate::profile::Profile;
-use crate::terms::{Database, Notifier, Pair, ServerId, duration, named};
+use crate::terms::{Database, Notifier, Pair, Rule, ServerId, duration, named};
 
 /// A story of requests and faults. `Steps` differs only while a file is being read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -32,6 +32,9 @@ pub struct Scenario<Steps = Vec<Step>> {
     /// What it shows, in a sentence.
     #[serde(default)]
     pub about: String,
+    /// The rules that it is there to check. A run that never checks one of them is inconclusive.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<Rule>,
     /// What it needs of a subject, beyond what its steps imply.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub needs: Vec<Need>,
@@ -134,6 +137,7 @@ impl Scenario {
         Setup {
             scenario: self.name.clone(),
             about: self.about.clone(),
+            checks: self.checks.clone(),
             generated: self.seed.is_some(),
             world,
             pair,

@@ -76,12 +76,11 @@ impl Session {
             Role::Housekeeping | Role::Unsubscribe => {}
             Role::Subscribe => self.record(What::SubscribeSent { server }),
             Role::Announce if ask.about.is_empty() => {
-                self.record(What::Announced { server, about: None })
+                self.record(What::Announced { server, about: None, within: None })
             }
-            Role::Announce => ask
-                .about
-                .iter()
-                .for_each(|&key| self.record(What::Announced { server, about: Some(key) })),
+            Role::Announce => ask.about.iter().for_each(|&key| {
+                self.record(What::Announced { server, about: Some(key), within: None })
+            }),
             Role::Read | Role::Write => {
                 let call = *exchange.call.insert(self.layer.schedule.next_call());
                 self.record(What::CallSent { call, server, about: exchange.about });

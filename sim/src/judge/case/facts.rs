@@ -246,7 +246,7 @@ impl<'a> Facts<'a> {
                 self.count_listeners(server, now.at, 1);
             }
             What::Unsubscribed { server } => self.count_listeners(server, now.at, -1),
-            What::Announced { server, about } => {
+            What::Announced { server, about, .. } => {
                 self.of(server).announcements.push((now.at, about))
             }
             What::Notified { server, about, count, forged } => {

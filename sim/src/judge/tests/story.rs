@@ -49,6 +49,7 @@ pub fn story(text: &str) -> Story {
     let setup = Setup {
         scenario: "story".to_owned(),
         about: String::new(),
+        checks: Vec::new(),
         generated: true,
         world: WorldKind::Simulated,
         pair: Pair { store: Database::Valkey, notifier: Notifier::None },
@@ -246,7 +247,7 @@ impl Teller {
             }
             ["breaks"] => What::Broken { request, cause: "connection closed".to_owned() },
             ["leaves"] => What::Disconnected { request },
-            ["announces"] => What::Announced { server, about: Some(request) },
+            ["announces"] => What::Announced { server, about: Some(request), within: None },
             ["notifies", to] => What::Notified {
                 server: to.parse().unwrap(),
                 about: Some(request),

@@ -31,7 +31,7 @@ pub fn passed(scenario: &str) -> Run {
         (20, What::FaultBegan { fault: 0 }),
         (420, What::RunEnded { run: 0, response: Some(response(0)) }),
         (424, What::Answered { request: 0, response: response(0) }),
-        (425, What::Announced { server: 1, about: Some(0) }),
+        (425, What::Announced { server: 1, about: Some(0), within: None }),
         (426, What::FaultHit { fault: 0, server: 2, about: Some(0) }),
         (766, What::Answered { request: 1, response: response(0) }),
         (770, What::FaultEnded { fault: 0 }),
@@ -150,6 +150,7 @@ fn run(scenario: &str, mut events: Vec<(u64, What)>) -> Run {
         known: Default::default(),
     };
     let setup = Setup {
+        checks: Vec::new(),
         scenario: scenario.to_owned(),
         about: "A lost notification costs the duplicate one poll".to_owned(),
         generated: scenario.starts_with("seed"),
@@ -162,6 +163,7 @@ fn run(scenario: &str, mut events: Vec<(u64, What)>) -> Run {
     events.sort_by_key(|&(at, _)| at);
     let events = events.into_iter().map(|(at, what)| Event { at: millis(at), what }).collect();
     let judgement = Judgement {
+        checks: Default::default(),
         verdict: Verdict::Pass,
         reason: None,
         violations: Vec::new(),
