@@ -11,7 +11,8 @@ use crate::search::{Exploration, Placeable};
 const EXAMPLES: &str = "\
 Examples:
   idemlab explore --depth 1
-  idemlab explore --depth 2 --faults notifier --store valkey --notifier valkey";
+  idemlab explore --depth 2 --faults notifier --store valkey --notifier valkey
+  idemlab explore --depth 2 --faults store --notifier none";
 
 /// Place every fault at every call, reply and notification of a scenario, in the simulation
 #[derive(clap::Args)]

@@ -25,6 +25,23 @@ named! {
         All = "all",
         /// Those that touch only the notifier.
         Notifier = "notifier",
+        /// Those on store calls and their replies. The faults of one run are all on one server.
+        Store = "store",
+    }
+}
+
+impl Placeable {
+    fn includes(self, kind: FaultKind) -> bool {
+        match self {
+            Self::All => true,
+            Self::Notifier => kind.is_notifier_fault(),
+            Self::Store => kind.site() == Site::Store,
+        }
+    }
+
+    /// Whether `later` may be added to a run that has `earlier`.
+    fn combines(self, earlier: &Fault, later: &Fault) -> bool {
+        self != Self::Store || earlier.on == later.on
     }
 }
 
@@ -101,7 +118,12 @@ impl Exploration<'_> {
                     let (added, is_distinct) =
                         ((place.message, index), place.is_distinct_for(fault));
                     // By itself, a fault goes everywhere.
-                    if node.placed.last().is_none_or(|&last| is_distinct && added > last) {
+                    let follows = |&last: &(u32, usize)| {
+                        is_distinct
+                            && added > last
+                            && self.faults.combines(&candidates[last.1], fault)
+                    };
+                    if node.placed.last().is_none_or(follows) {
                         let placed = [&node.placed[..], &[added]].concat();
                         next.push(Node { placed, is_distinct, ..*node });
                     }
@@ -118,8 +140,7 @@ impl Exploration<'_> {
     /// Each fault on each server or database that it could act on.
     fn candidates(&self, base: &Scenario, pair: Pair) -> Vec<Fault> {
         let first_request = base.steps.iter().find_map(Step::introduces).map(str::to_owned);
-        let is_wanted =
-            |kind: &&FaultKind| self.faults == Placeable::All || kind.is_notifier_fault();
+        let is_wanted = |kind: &&FaultKind| self.faults.includes(**kind);
         let aimed = FaultKind::ALL.iter().filter(is_wanted).flat_map(|&kind| {
             let names_a_key = matches!(kind, FaultKind::ForgeEarly | FaultKind::FloodNotifications);
             let fault = Fault {
@@ -176,6 +197,7 @@ impl Node<'_> {
             );
         }
         scenario.seed.get_or_insert(0);
+        scenario.checks.clear();
         scenario.steps.retain(|step| !matches!(step, Step::Reported(_)));
         for step in &mut scenario.steps {
             if let Step::Expect(expect) = step {

@@ -40,7 +40,7 @@ pub fn place(
             let aim = if acts_on_waiter && !waits.is_empty() && draw.percent(50) {
                 at_a_waiter(draw, plan, &waits)
             } else {
-                at_a_request(draw, plan, requests, kind)
+                at_a_request(draw, plan, requests, kind.site())
             };
             faults.push((aim.at, fault(draw, plan, kind, &aim)));
         }
@@ -49,11 +49,11 @@ pub fn place(
 }
 
 /// When a fault begins, and whom it is meant for.
-struct Aim<'a> {
-    at: Millis,
-    request: &'a Timed,
+pub struct Aim<'a> {
+    pub at: Millis,
+    pub request: &'a Timed,
     /// How long it lasts, if that is part of the aim.
-    length: Option<Millis>,
+    pub length: Option<Millis>,
 }
 
 /// The first request of a key, and a later one on another server that arrives while it runs.
@@ -85,14 +85,14 @@ fn at_a_waiter<'a>(draw: &mut Draw, plan: &Plan, waits: &[(&Timed, &'a Timed)]) 
 }
 
 /// As some request arrives, runs or ends.
-fn at_a_request<'a>(
+pub fn at_a_request<'a>(
     draw: &mut Draw,
     plan: &Plan,
     requests: &'a [Timed],
-    kind: FaultKind,
+    site: Site,
 ) -> Aim<'a> {
     // In a long run the faults come early, to leave time for recovery to be seen.
-    let latest = if kind.site() == Site::Listener { 2_000 } else { 4_000 };
+    let latest = if site == Site::Listener { 2_000 } else { 4_000 };
     let mut some = (0..16).map(|_| draw.one_of(requests));
     let request = some.find(|request| request.at <= latest).unwrap_or(&requests[0]);
     let during = draw.within(request.at..=request.end());
@@ -102,7 +102,7 @@ fn at_a_request<'a>(
 }
 
 /// A fault that is mostly on the server of the request that it is aimed at.
-fn fault(draw: &mut Draw, plan: &Plan, kind: FaultKind, aim: &Aim<'_>) -> Fault {
+pub fn fault(draw: &mut Draw, plan: &Plan, kind: FaultKind, aim: &Aim<'_>) -> Fault {
     use FaultKind::*;
     let request = aim.request;
     let mut fault = Fault::new(kind);

@@ -4,6 +4,7 @@
 //! a key's. Each seed uses only a few kinds of fault, so that one kind cannot mask another.
 
 mod faults;
+mod piles;
 mod soak;
 mod workload;
 
@@ -35,7 +36,11 @@ pub fn generate(seed: u64, fleet: &[Profile], pair: Pair, world: WorldKind) -> S
         (plan.settings.renew, plan.settings.connections) = (false, Connections::Address);
     }
     let requests = workload::any(&mut draw, &plan);
-    let faults = faults::place(&mut draw, &plan, &requests, &kinds);
+    let mut faults = faults::place(&mut draw, &plan, &requests, &kinds);
+    // Piles come on top, and leave alone the seeds that are about the notifier or have no fault.
+    if kinds.iter().any(|kind| !kind.is_notifier_fault()) && draw.percent(40) {
+        faults.extend(piles::place(&mut draw, &plan, &requests, pair));
+    }
     plan.into_scenario(seed, requests, faults, |step| step.obstacle(fleet, pair, world).is_none())
 }
 
