@@ -66,10 +66,8 @@ impl FaultLayer {
         to_database: impl Future<Output = io::Result<impl AsyncRead + AsyncWrite + Unpin>>,
     ) {
         self.recorder.record(What::Connected { server, database });
-        if let Ok(to_database) = to_database.await {
-            relay::run(Session::new(self.clone(), server, database), from_server, to_database)
-                .await;
-        }
+        let to_database = to_database.await.ok();
+        relay::run(Session::new(self.clone(), server, database), from_server, to_database).await;
     }
 
     /// Says that messages which name `identity` or `key` are about `request`'s key.

@@ -15,11 +15,15 @@ const READ_SIZE: usize = 4 << 10;
 pub async fn run(
     mut session: Session,
     server: impl Link,
-    database: impl AsyncRead + AsyncWrite + Unpin,
+    mut database: Option<impl AsyncRead + AsyncWrite + Unpin>,
 ) {
-    let (mut server, mut database) = (Some(server), Some(database));
+    if database.is_none() {
+        session.database_is_gone();
+    }
+    // The server's link is in one of these until it is closed in full.
+    let (mut server, mut half_closed) = (Some(server), None);
     let (mut from_server, mut from_database) = (BytesMut::new(), BytesMut::new());
-    let mut is_database_shut = false;
+    let (mut is_server_shut, mut is_database_shut) = (false, false);
     let mut timer = pin!(None::<tokio::time::Sleep>);
     let waker = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
     session.wake_on_faults(waker);
@@ -33,11 +37,9 @@ pub async fn run(
                     && (!session.accepts_asks()
                         || read(link, &mut from_server, context, &mut has_moved));
                 session.take_asks(&mut from_server);
-                match session
-                    .ending
-                    .filter(|_| session.to_server.is_empty())
-                    .or((!is_open).then_some(Ending::Close))
-                {
+                let ending = session.ending.filter(|_| session.to_server.is_empty());
+                match ending.or((!is_open).then_some(Ending::Close)) {
+                    Some(Ending::HalfClose) => half_closed = server.take(),
                     Some(Ending::Reset) => server.take().into_iter().for_each(Link::reset),
                     Some(Ending::Close) => server = None,
                     None => {}
@@ -45,6 +47,14 @@ pub async fn run(
                 if server.is_none() {
                     session.server_is_gone();
                     has_moved = true;
+                }
+            }
+            if let Some(link) = &mut half_closed {
+                is_server_shut =
+                    is_server_shut || Pin::new(&mut *link).poll_shutdown(context).is_ready();
+                let is_open = read(link, &mut from_server, context, &mut has_moved);
+                if session.notice_late_use(&mut from_server) || !is_open {
+                    half_closed = None;
                 }
             }
             session.advance();
@@ -71,7 +81,8 @@ pub async fn run(
                     timer.as_mut().as_pin_mut().is_some_and(|timer| timer.poll(context).is_ready());
             }
         }
-        if server.is_none() && database.is_none() { Poll::Ready(()) } else { Poll::Pending }
+        let is_over = server.is_none() && half_closed.is_none() && database.is_none();
+        if is_over { Poll::Ready(()) } else { Poll::Pending }
     })
     .await;
 }

@@ -283,3 +283,23 @@ fn a_fault_at_a_message_begins_just_before_it() {
         assert_eq!(bench.fates(), [Fate::Replied, Fate::ReplyLost]);
     });
 }
+
+#[test]
+fn using_a_connection_that_the_database_closed_is_recorded_once_and_a_goodbye_is_not() {
+    let commands = [query("SELECT 1"), frame(b'X', ""), "GET a\r\n".into(), "QUIT\r\n".into()];
+    let databases = [Database::Postgres, Database::Postgres, Database::Valkey, Database::Valkey];
+    for ((database, command), uses) in databases.into_iter().zip(commands).zip([1, 0, 1, 0]) {
+        on(database, async |mut bench| {
+            if database == Database::Postgres {
+                start_postgres(&mut bench).await;
+            }
+            bench.database.0.shutdown().await.unwrap();
+            assert_eq!(bench.server.0.read(&mut [0]).await.unwrap(), 0);
+            bench.server.send(command.repeat(2)).await;
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            let used = What::ClosedConnectionUsed { server: 1, database };
+            assert_eq!(bench.events(|what| (*what == used).then_some(())).len(), uses);
+            assert_eq!(bench.calls(), []);
+        });
+    }
+}

@@ -13,6 +13,8 @@ use crate::wire::WireError;
 /// What a message is for. Of several that travel together, the greatest counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
+    /// `Terminate` or `QUIT`.
+    Goodbye,
     /// Set-up, preparing, or a heartbeat.
     #[default]
     Housekeeping,

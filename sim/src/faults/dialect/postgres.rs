@@ -140,6 +140,9 @@ impl Dialect for Postgres {
                     return Ok(Some(self.finish_ask(true)));
                 }
                 Frontend::Sync | Frontend::Startup(_) => return Ok(Some(self.finish_ask(true))),
+                Frontend::Terminate => {
+                    return Ok(Some(Ask { role: Role::Goodbye, ..self.finish_ask(false) }));
+                }
                 Frontend::Describe(_) | Frontend::Execute { .. } | Frontend::Close(_) => {}
                 Frontend::Flush if !buffer.is_empty() => {}
                 _ => return Ok(Some(self.finish_ask(false))),

@@ -38,11 +38,12 @@ impl Default for Resp {
 
 fn role_of(command: &str) -> Role {
     match command {
+        "quit" => Role::Goodbye,
         "subscribe" | "psubscribe" | "ssubscribe" => Role::Subscribe,
         "unsubscribe" | "punsubscribe" | "sunsubscribe" => Role::Unsubscribe,
         "publish" | "spublish" => Role::Announce,
         "hello" | "auth" | "client" | "select" | "ping" | "echo" | "info" | "command"
-        | "config" | "cluster" | "script" | "function" | "quit" | "reset" | "role" | "time" => {
+        | "config" | "cluster" | "script" | "function" | "reset" | "role" | "time" => {
             Role::Housekeeping
         }
         "get" | "mget" | "hget" | "hmget" | "hgetall" | "hexists" | "exists" | "ttl" | "pttl"

@@ -25,6 +25,20 @@ impl Session {
         }
     }
 
+    /// Reads what the server sends after a half-close, and says whether it tried to use the
+    /// connection.
+    pub fn notice_late_use(&mut self, buffer: &mut BytesMut) -> bool {
+        loop {
+            match self.dialect.ask(buffer, &mut self.layer.keys.borrow_mut()) {
+                Ok(None) => return false,
+                Ok(Some(Ask { role: Role::Goodbye, .. })) => {}
+                Ok(Some(_)) | Err(_) => break,
+            }
+        }
+        self.record(What::ClosedConnectionUsed { server: self.server, database: self.database });
+        true
+    }
+
     fn admit(&mut self, ask: Ask) {
         let role =
             if ask.role >= Role::Read && !self.is_store { Role::Housekeeping } else { ask.role };
@@ -73,7 +87,7 @@ impl Session {
             self.layer.schedule.count_message();
         }
         match exchange.role {
-            Role::Housekeeping | Role::Unsubscribe => {}
+            Role::Goodbye | Role::Housekeeping | Role::Unsubscribe => {}
             Role::Subscribe => self.record(What::SubscribeSent { server }),
             Role::Announce if ask.about.is_empty() => {
                 self.record(What::Announced { server, about: None, within: None })
@@ -99,7 +113,7 @@ impl Session {
             }
             if exchange.is_cut {
                 self.discard_asks();
-                return self.end(Ending::Close);
+                return self.end(Ending::HalfClose);
             }
             self.to_database.extend_from_slice(&parcel.bytes);
             // An open ask that is no call has no ending to wait for, and none to report.

@@ -125,13 +125,13 @@ impl Session {
                 let frame = self.dialect.notification(&forgery::foreign(0));
                 self.close_after(&frame[..frame.len() / 2]);
             }
-            _ => self.end(Ending::Close),
+            _ => self.end(Ending::HalfClose),
         }
     }
 
     fn close_after(&mut self, last_bytes: &[u8]) {
         self.to_server.extend_from_slice(last_bytes);
-        self.end(Ending::Close);
+        self.end(Ending::HalfClose);
     }
 
     fn forge(&mut self, about: About, payloads: impl IntoIterator<Item = String>) {

@@ -27,6 +27,9 @@ const MAX_BUFFERED_MESSAGES: usize = 4_096;
 #[derive(Clone, Copy)]
 pub enum Ending {
     Close,
+    /// The server sees a close, while the proxy goes on reading. A pool may not look at an idle
+    /// connection until it next needs it, and this shows when that is.
+    HalfClose,
     Reset,
 }
 
@@ -37,6 +40,7 @@ pub struct Session {
     layer: FaultLayer,
     id: SessionId,
     server: ServerId,
+    database: Database,
     is_store: bool,
     dialect: Box<dyn Dialect>,
     /// Read from the server, and not yet sent on.
@@ -97,6 +101,7 @@ impl Session {
             ending: None,
             id: layer.schedule.next_session(),
             server,
+            database,
             is_store: layer.pair.store == database,
             layer,
             dialect: dialect::of(database),
@@ -129,7 +134,7 @@ impl Session {
         let queued = asks.skip(1).chain(self.replies.iter_mut().skip(1).map(|(parcel, _)| parcel));
         queued.for_each(|parcel| _ = parcel.is_free());
         if !self.has_database && !self.is_half_open && self.replies.is_empty() {
-            self.end(Ending::Close);
+            self.end(Ending::HalfClose);
         }
     }
 

@@ -48,7 +48,7 @@ impl Session {
         }
         if exchange.is_cut {
             self.hand_over_replies();
-            self.end(Ending::Close);
+            self.end(Ending::HalfClose);
         }
         let (mut answered, has_failed) = (Some(exchange), is_error);
         while let Some(exchange) = answered {
