@@ -33,30 +33,40 @@ impl Topic {
         self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
     }
 
-    /// Each one's name, and what it is.
-    fn entries(self) -> Vec<(String, String)> {
-        let entry = |name: &str, about: &str| (name.to_owned(), about.to_owned());
+    fn items(self) -> Vec<Item> {
+        let item =
+            |name: &str, about: &str| Item { name: name.into(), about: about.into(), checks: None };
         match self {
-            Self::Scenarios => {
-                scenario::built_in().into_iter().map(|it| (it.name, it.about)).collect()
-            }
-            Self::Rules => Rule::ALL.iter().map(|it| entry(it.name(), it.about())).collect(),
-            Self::Faults => FaultKind::ALL.iter().map(|it| entry(it.name(), it.about())).collect(),
-            Self::Mutants => Mutant::ALL.iter().map(|it| entry(it.name(), it.about())).collect(),
+            Self::Scenarios => Vec::from_iter(
+                scenario::built_in()
+                    .into_iter()
+                    .map(|it| Item { checks: Some(it.checks), ..item(&it.name, &it.about) }),
+            ),
+            Self::Rules => Rule::ALL.iter().map(|it| item(it.name(), it.about())).collect(),
+            Self::Faults => FaultKind::ALL.iter().map(|it| item(it.name(), it.about())).collect(),
+            Self::Mutants => Mutant::ALL.iter().map(|it| item(it.name(), it.about())).collect(),
         }
     }
 
     fn table(self) -> String {
-        let entries = self.entries();
-        let width = entries.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
-        let rows: String =
-            entries.iter().map(|(name, about)| format!("  {name:width$}  {about}\n")).collect();
-        format!("{}\n{rows}", self.name())
+        let items = self.items();
+        let width = items.iter().map(|item| item.name.len()).max().unwrap_or(0);
+        let row = |Item { name, about, checks }: &Item| {
+            let rules = Vec::from_iter(checks.iter().flatten().map(|rule| rule.name())).join(", ");
+            let checks = if rules.is_empty() { rules } else { format!(" [checks {rules}]") };
+            format!("  {name:width$}  {about}{checks}\n")
+        };
+        format!("{}\n{}", self.name(), String::from_iter(items.iter().map(row)))
     }
+}
 
-    fn json(self) -> Value {
-        self.entries().iter().map(|(name, about)| json!({ "name": name, "about": about })).collect()
-    }
+#[derive(serde::Serialize)]
+struct Item {
+    name: String,
+    about: String,
+    /// The rules that a scenario is there to check.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    checks: Option<Vec<Rule>>,
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Error> {
@@ -64,7 +74,7 @@ pub fn run(args: Args) -> Result<ExitCode, Error> {
         Topic::value_variants().iter().filter(|&&topic| args.what.is_none_or(|what| what == topic));
     if args.json {
         let mut all: Map<String, Value> =
-            topics.map(|topic| (topic.name(), topic.json())).collect();
+            topics.map(|topic| (topic.name(), json!(topic.items()))).collect();
         all.insert("format".to_owned(), 1.into());
         print(format!("{}\n", Value::Object(all)))?;
     } else {

@@ -1,9 +1,9 @@
 //! Plays many cases at once, and plays the doubtful ones again once the machine is quieter.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use super::confirm::{Record, judge_warily};
+use super::confirm::{Pending, Queue, judge_warily};
 use super::{Lab, LiveError, Played};
 use crate::judge::Verdict;
 use crate::profile::Profile;
@@ -13,7 +13,7 @@ use crate::terms::{FaultKind, Pair, Site};
 
 /// New cases wait while this many are due to be played again.
 const MAX_DOUBTFUL: usize = 256;
-/// Of the usual number of runs at once, one in this many is played when playing again.
+/// Of the usual number of runs at once, one in this many is played when cases are played again side by side.
 const CALM: usize = 3;
 
 /// A scenario, and what to play it on.
@@ -60,15 +60,16 @@ pub struct Campaign<'a> {
     pub progress: &'a (dyn Fn(&Case, Verdict) + Sync),
 }
 
-struct Board<'a> {
+/// What the workers share.
+struct State<'a> {
     fresh: &'a mut (dyn Iterator<Item = Case> + Send),
-    doubtful: Vec<(Case, Record)>,
+    again: Queue,
     report: &'a mut Report,
     error: Option<LiveError>,
     is_over: bool,
 }
 
-type Next<'a> = &'a (dyn Fn(&mut Board<'_>) -> Option<(Case, Record)> + Sync);
+type Next<'a> = &'a (dyn Fn(&mut State<'_>) -> Option<Pending> + Sync);
 
 impl Campaign<'_> {
     /// Plays `cases` in their order, and adds the outcome of each to `report`.
@@ -77,85 +78,123 @@ impl Campaign<'_> {
         cases: impl Iterator<Item = Case> + Send,
         report: &mut Report,
     ) -> Result<(), LiveError> {
-        let mut cases = cases.fuse();
-        let board =
-            Board { fresh: &mut cases, doubtful: Vec::new(), report, error: None, is_over: false };
-        let board = Mutex::new(board);
+        let (mut cases, again) = (cases.fuse(), Queue::default());
+        let state =
+            Mutex::new(State { fresh: &mut cases, again, report, error: None, is_over: false });
         let room = if self.fail_fast { 1 } else { MAX_DOUBTFUL };
-        let fresh: Next = &|board| {
-            let case = (board.doubtful.len() < room).then(|| board.fresh.next())??;
-            Some((case, Record::default()))
+        let fresh: Next = &|state| {
+            (state.again.waiting.len() < room).then(|| state.fresh.next())?.map(Pending::new)
+        };
+        let has_doubts = || {
+            let state = lock(&state);
+            !state.is_over && !state.again.waiting.is_empty()
         };
         loop {
-            self.round(&board, self.lab.jobs, fresh);
-            if lock(&board).is_over || lock(&board).doubtful.is_empty() {
-                return lock(&board).error.take().map_or(Ok(()), Err);
+            self.round(&state, self.lab.jobs, fresh);
+            if !has_doubts() {
+                break;
             }
-            lock(&board).doubtful.sort_by_key(|(case, _)| case.length());
-            self.round(&board, self.lab.jobs.div_ceil(CALM), &|board| board.doubtful.pop());
+            while has_doubts() {
+                self.play_alone(&state);
+                self.round(&state, self.lab.jobs.div_ceil(CALM), &|it| {
+                    it.again.next_side_by_side()
+                });
+            }
         }
+        let mut state = lock(&state);
+        // A failure that ends the campaign early must not hide the suspects that were still waiting.
+        for pending in std::mem::take(&mut state.again.waiting) {
+            state.list_suspects(pending);
+        }
+        state.error.take().map_or(Ok(()), Err)
     }
 
-    fn round(&self, board: &Mutex<Board<'_>>, jobs: usize, next: Next<'_>) {
-        let take = || {
-            let mut board = lock(board);
-            if board.is_over { None } else { next(&mut board) }
-        };
+    fn round(&self, state: &Mutex<State<'_>>, jobs: usize, next: Next<'_>) {
         let work = || {
             let stop_on_panic = self.lab.stop.clone().drop_guard();
-            std::iter::from_fn(take).for_each(|(case, record)| self.attempt(board, case, record));
+            while let Some(pending) = take(state, next) {
+                self.attempt(state, pending, jobs == 1);
+            }
             stop_on_panic.disarm();
         };
         std::thread::scope(|scope| (0..jobs).for_each(|_| _ = scope.spawn(work)));
     }
 
-    fn attempt(&self, board: &Mutex<Board<'_>>, case: Case, mut record: Record) {
-        let Case { scenario, fleet, pair, .. } = &case;
+    fn play_alone(&self, state: &Mutex<State<'_>>) {
+        while let Some(pending) = take(state, &|state| state.again.next_alone()) {
+            let start = Instant::now();
+            self.attempt(state, pending, true);
+            lock(state).again.time_spent_alone += start.elapsed();
+        }
+    }
+
+    fn attempt(&self, state: &Mutex<State<'_>>, mut pending: Pending, is_alone: bool) {
+        let Case { scenario, fleet, pair, rerun } = &pending.case;
         if let Some(reason) = self.lab.obstacle(scenario, fleet, *pair) {
-            lock(board).report.skip(&scenario.name, &scenario.about, *pair, reason);
-            return (self.progress)(&case, Verdict::NotApplicable);
+            lock(state).report.skip(scenario, *pair, reason);
+            return (self.progress)(&pending.case, Verdict::NotApplicable);
         }
         let Played { history, logs, loan } = match self.lab.play(scenario, fleet, *pair) {
             Ok(played) => played,
-            Err(error) if matches!(error, LiveError::Interrupted) || !record.may_retry() => {
-                return self.end(board, Some(error));
+            Err(error) => {
+                if matches!(error, LiveError::Interrupted)
+                    || !pending.confirmation.may_retry_set_up()
+                {
+                    lock(state).list_suspects(pending);
+                    return self.end(state, Some(error));
+                }
+                return lock(state).put_back(pending);
             }
-            Err(_) => return lock(board).put_back(case, record),
         };
-        let Some(judgement) = record.weigh(judge_warily(&history)) else {
-            return lock(board).put_back(case, record);
-        };
-        let verdict = judgement.verdict;
-        if verdict == Verdict::Fail && self.keep {
-            let kept = format!("Kept from {} on {pair}: {}", scenario.name, loan.keep());
-            lock(board).report.note(kept);
-        }
-        let mut run = Run::new(history, judgement, &case.rerun);
+        let judgement = judge_warily(&history);
+        let mut run = Run::new(history, judgement, rerun);
         run.logs = logs;
-        lock(board).report.add(run);
-        (self.progress)(&case, verdict);
+        let standing = lock(state).again.weigh(&mut pending, run, is_alone);
+        let Some(run) = standing else {
+            return lock(state).put_back(pending);
+        };
+        let (verdict, case) = (run.judgement.verdict, &pending.case);
+        if verdict == Verdict::Fail && self.keep {
+            let kept =
+                format!("Kept from {} on {}: {}", case.scenario.name, case.pair, loan.keep());
+            lock(state).report.note(kept);
+        }
+        lock(state).report.add(run);
+        (self.progress)(case, verdict);
+        lock(state).list_suspects(pending);
         if verdict == Verdict::Fail && self.fail_fast {
-            self.end(board, None);
+            self.end(state, None);
         }
     }
 
     /// Ends the runs under way too. Only the first reason counts: the rest follow from it.
-    fn end(&self, board: &Mutex<Board<'_>>, error: Option<LiveError>) {
-        let mut board = lock(board);
-        if !board.is_over {
-            (board.is_over, board.error) = (true, error);
+    fn end(&self, state: &Mutex<State<'_>>, error: Option<LiveError>) {
+        let mut state = lock(state);
+        if !state.is_over {
+            (state.is_over, state.error) = (true, error);
         }
         self.lab.stop.cancel();
     }
 }
 
-impl Board<'_> {
-    fn put_back(&mut self, case: Case, record: Record) {
+impl State<'_> {
+    fn put_back(&mut self, pending: Pending) {
         self.report.count("runs_played_again", 1);
-        self.doubtful.push((case, record));
+        self.again.waiting.push(pending);
+    }
+
+    fn list_suspects(&mut self, pending: Pending) {
+        for (first, replays) in pending.confirmation.not_reproduced() {
+            self.report.add_not_reproduced(first, replays);
+        }
     }
 }
 
-fn lock<'a, 'b>(board: &'a Mutex<Board<'b>>) -> MutexGuard<'a, Board<'b>> {
-    board.lock().unwrap_or_else(PoisonError::into_inner)
+fn take(state: &Mutex<State<'_>>, next: Next<'_>) -> Option<Pending> {
+    let mut state = lock(state);
+    if state.is_over { None } else { next(&mut state) }
+}
+
+fn lock<'a, 'b>(state: &'a Mutex<State<'b>>) -> MutexGuard<'a, State<'b>> {
+    state.lock().unwrap_or_else(PoisonError::into_inner)
 }

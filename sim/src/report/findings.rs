@@ -1,4 +1,4 @@
-//! What a reader must be told first: broken rules, and why runs decided nothing.
+//! What a reader needs first: broken rules, and why runs decided nothing.
 
 use std::collections::BTreeMap;
 
@@ -6,27 +6,29 @@ use super::Report;
 use super::results::Listed;
 use super::tables::verdict_counts;
 use super::text::{counted, number, plain, span};
+use super::untested::promises;
 use crate::judge::{Verdict, Violation};
 use crate::terms::Rule;
 
 /// A rule that was broken.
-pub(super) struct Finding<'a> {
+pub(super) struct BrokenRule<'a> {
     pub rule: Rule,
     /// Whether the profile lists it under `[known]`.
     pub is_known: bool,
     /// How many runs broke it, listed or not.
     pub runs: u64,
     /// The listed runs that broke it. The one that explains it best is first.
-    pub cases: Vec<Case<'a>>,
+    pub examples: Vec<Example<'a>>,
 }
 
+/// A run that broke a rule, and how.
 #[derive(Clone, Copy)]
-pub(super) struct Case<'a> {
+pub(super) struct Example<'a> {
     pub listed: &'a Listed<'a>,
     pub violation: &'a Violation,
 }
 
-impl Finding<'_> {
+impl BrokenRule<'_> {
     pub fn class(&self) -> &'static str {
         match self.rule {
             Rule::Expectation => "scenario",
@@ -36,17 +38,17 @@ impl Finding<'_> {
     }
 
     /// The reason that the profile gives for a known failure.
-    pub fn excuse(&self) -> Option<String> {
-        self.cases.first()?.violation.known.as_deref().map(plain)
+    pub fn known_because(&self) -> Option<String> {
+        self.examples.first()?.violation.known.as_deref().map(plain)
     }
 
-    /// The best case of each scenario.
-    pub fn scenarios(&self) -> Vec<Case<'_>> {
-        let mut best: Vec<Case> = Vec::new();
-        for case in &self.cases {
-            let name = &case.listed.entry.scenario;
+    /// The best example of each scenario.
+    pub fn scenarios(&self) -> Vec<Example<'_>> {
+        let mut best: Vec<Example> = Vec::new();
+        for example in &self.examples {
+            let name = &example.listed.entry.scenario;
             if best.iter().all(|other| other.listed.entry.scenario != *name) {
-                best.push(*case);
+                best.push(*example);
             }
         }
         best
@@ -82,15 +84,15 @@ pub(super) fn reasons<'a>(listed: &'a [Listed<'a>], verdict: Verdict) -> Vec<Rea
 
 impl Report {
     /// Failures and then known failures, each with correctness first.
-    pub(super) fn findings<'a>(&self, listed: &'a [Listed<'a>]) -> Vec<Finding<'a>> {
+    pub(super) fn findings<'a>(&self, listed: &'a [Listed<'a>]) -> Vec<BrokenRule<'a>> {
         let total = self.tallies.total();
         let broken = total.broken.into_iter().map(|count| (count, false));
         let known = total.known.into_iter().map(|count| (count, true));
-        let finding = |((rule, runs), is_known)| Finding {
+        let finding = |((rule, runs), is_known)| BrokenRule {
             rule,
             is_known,
             runs,
-            cases: cases(listed, rule, is_known),
+            examples: examples(listed, rule, is_known),
         };
         broken.chain(known).map(finding).collect()
     }
@@ -100,10 +102,17 @@ impl Report {
         let total = self.tallies.total();
         let runs = counted(total.runs, "run");
         let failed = total.verdicts.get(&Verdict::Fail).copied().unwrap_or(0);
+        let untested = self.untested().len();
+        let caveat = match untested {
+            0 => String::new(),
+            1 => format!(" 1 of {} promises was not tested.", promises().count()),
+            _ => format!(" {untested} of {} promises were not tested.", promises().count()),
+        };
         match self.verdict() {
             Verdict::NotApplicable => "No scenario applied, so nothing was tested.".to_owned(),
-            Verdict::Pass => format!("Every rule held in {runs}."),
-            Verdict::Known => format!("Only rules listed as known were broken in {runs}."),
+            Verdict::Pass if untested == 0 => format!("Every rule held in {runs}."),
+            Verdict::Pass => format!("No rule was broken in {runs}.{caveat}"),
+            Verdict::Known => format!("Only rules listed as known were broken in {runs}.{caveat}"),
             Verdict::Inconclusive => {
                 format!("Nothing failed in {runs}, but not everything was shown.")
             }
@@ -133,16 +142,16 @@ impl Report {
     }
 }
 
-fn cases<'a>(listed: &'a [Listed<'a>], rule: Rule, is_known: bool) -> Vec<Case<'a>> {
-    let case = |listed: &'a Listed| {
+fn examples<'a>(listed: &'a [Listed<'a>], rule: Rule, is_known: bool) -> Vec<Example<'a>> {
+    let example = |listed: &'a Listed| {
         let mut violations = listed.entry.violations.iter();
         let violation = violations.find(|it| it.rule == rule && it.known.is_some() == is_known)?;
-        Some(Case { listed, violation })
+        Some(Example { listed, violation })
     };
-    let mut cases = Vec::from_iter(listed.iter().filter_map(case));
-    cases.sort_by_key(|Case { listed: Listed { entry, .. }, violation }| {
+    let mut examples = Vec::from_iter(listed.iter().filter_map(example));
+    examples.sort_by_key(|Example { listed: Listed { entry, .. }, violation }| {
         let is_side_effect = entry.chief() != Some(violation);
         (entry.evidence.is_none(), is_side_effect, entry.generated, entry.shrunk.is_none())
     });
-    cases
+    examples
 }

@@ -11,7 +11,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::html::run_page;
-use super::results::Listed;
+use super::results::{Listed, Results};
 use super::story::Story;
 use super::{FORMAT, Report};
 use crate::history::{History, What};
@@ -39,8 +39,9 @@ impl Report {
     /// Writes the report into the folder `out`, in place of an earlier one. If a file that no
     /// report made is in the way, it changes nothing.
     pub fn save(&self, out: &Path) -> Result<(), FileError> {
-        let listed = self.results.listed();
-        let of_runs = listed.iter().flat_map(|run| [run.history_file(), run.timeline_file()]);
+        let (listed, suspects) = (self.listed(), self.suspects.listed());
+        let runs = || listed.iter().chain(&suspects);
+        let of_runs = runs().flat_map(|run| [run.history_file(), run.timeline_file()]);
         let files = Vec::from_iter(FIXED.map(String::from).into_iter().chain(of_runs.flatten()));
         let earlier = made_earlier(out)?;
         refuse_foreign(out, &earlier, files.iter().map(String::as_str))?;
@@ -50,7 +51,7 @@ impl Report {
         // The list comes first, so that the next report clears up after a save that was cut short.
         let list = format!("{LIST_HEADING}\n{}\n", files.join("\n"));
         fs::create_dir_all(out).and_then(|()| fs::write(out.join(LIST), list)).map_err(at(out))?;
-        listed.iter().try_for_each(|run| save_run(out, run))?;
+        runs().try_for_each(|run| save_run(out, run))?;
         write(out, "report.json", &format!("{:#}\n", self.json()))?;
         write(out, "junit.xml", &self.junit(&listed))?;
         write(out, "index.html", &self.index_page(&listed))?;
@@ -76,15 +77,21 @@ impl Report {
             )));
         }
         let State::<Self> { mut report, .. } = serde_json::from_slice(&bytes).map_err(damaged)?;
-        let files = report.results.listed().into_iter().map(|run| (run.index, run.history_file()));
-        for (index, file) in Vec::from_iter(files) {
-            let entry = &mut report.results.0[index];
-            if let (Some(evidence), Some(file)) = (&mut entry.evidence, file) {
-                evidence.history = Some(load_history(&dir.join(file), &entry.violations)?);
-            }
-        }
+        load_histories(dir, &mut report.results)?;
+        load_histories(dir, &mut report.suspects)?;
         Ok(report)
     }
+}
+
+fn load_histories(dir: &Path, results: &mut Results) -> Result<(), FileError> {
+    let files = results.listed().into_iter().map(|run| (run.index, run.history_file()));
+    for (index, file) in Vec::from_iter(files) {
+        let entry = &mut results.0[index];
+        if let (Some(evidence), Some(file)) = (&mut entry.evidence, file) {
+            evidence.history = Some(load_history(&dir.join(file), &entry.violations)?);
+        }
+    }
+    Ok(())
 }
 
 /// Violations point into their history, and whatever tells of them trusts this check.

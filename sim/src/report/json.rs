@@ -4,18 +4,21 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::checks::{CheckCounts, waived};
 use super::histogram::Histogram;
 use super::results::Listed;
 use super::tally::Tally;
+use super::untested::{PartlyTested, Untested};
 use super::{FORMAT, Report};
-use crate::judge::{Situation, Violation};
+use crate::judge::{Checks, Situation, Violation};
 use crate::terms::Pair;
 
 impl Report {
     /// What `--json` prints and `report.json` holds. Paths start from the report's folder.
     pub fn json(&self) -> Value {
         let total = self.tallies.total();
-        let listed = self.results.listed();
+        let listed = self.listed();
+        let not_tested = Vec::from_iter(self.untested().iter().map(untested));
         let mut report = json!({
             "format": FORMAT,
             "command": self.command(),
@@ -32,6 +35,12 @@ impl Report {
             "notes": self.notes.lines(),
             "counts": self.counts,
             "seeds": self.extent.seeds,
+            "checks": total.recorded_checks().map(by_rule),
+            "checks_total": total.recorded_checks().map(|counts| checks(&counts.total())),
+            "runs_without_checks": self.runs_without_checks(),
+            "not_tested": (!self.lacks_checks()).then_some(not_tested),
+            "partly_tested": Vec::from_iter(self.partly_tested().iter().map(partly_tested)),
+            "not_reproduced": Vec::from_iter(self.suspects.listed().iter().map(suspect)),
         });
         if let Some(simulated) = self.tallies.simulated {
             report["simulated_seconds"] = json!(simulated.time.as_secs_f64());
@@ -55,7 +64,51 @@ fn result(listed: &Listed) -> Value {
         "history": listed.history_file(),
         "timeline": listed.timeline_file(),
         "shrunk": listed.shrunk_file(),
+        "checks": entry.checks.as_ref().map(by_rule),
+        "meant_to_check": entry.meant_to_check,
+        "ruled_out_by": entry.ruled_out_by,
+        "not_reproduced": Vec::from_iter(listed.suspects.iter().map(suspect)),
     })
+}
+
+fn suspect(listed: &Listed) -> Value {
+    let (entry, replays) = (listed.entry, listed.entry.replays.unwrap_or_default());
+    json!({
+        "scenario": entry.scenario,
+        "store": entry.pair.store,
+        "notifier": entry.pair.notifier,
+        "rule": entry.chief().map(|chief| chief.rule),
+        "message": listed.message(),
+        "replays": replays.count,
+        "replays_alone": replays.alone,
+        "cut_short": replays.cut_short,
+        "rerun": entry.rerun,
+        "history": listed.history_file(),
+        "timeline": listed.timeline_file(),
+    })
+}
+
+fn by_rule(counts: &CheckCounts) -> Value {
+    json!(BTreeMap::from_iter(counts.0.iter().map(|(rule, it)| (rule, checks(it)))))
+}
+
+fn checks(checks: &Checks) -> Value {
+    json!({ "made": checks.made, "waived": waived(checks), "waived_for": checks.waived })
+}
+
+fn untested(it: &Untested) -> Value {
+    json!({
+        "rule": it.rule,
+        "promise": it.rule.about(),
+        "reasons": it.reasons(),
+        "waived_for": it.checks.waived,
+        "not_applicable": it.ruled_out,
+        "played": it.played,
+    })
+}
+
+fn partly_tested(it: &PartlyTested) -> Value {
+    json!({ "reason": it.reason, "rules": it.rules, "scenarios": it.scenarios })
 }
 
 fn violation(violation: &Violation) -> Value {
@@ -76,6 +129,7 @@ fn pair((pair, tally): (Pair, &Tally)) -> Value {
         "verdicts": tally.verdicts,
         "broken": tally.broken,
         "known": tally.known,
+        "checks": tally.recorded_checks().map(by_rule),
         "waits": BTreeMap::from_iter(tally.waits.iter().map(|(state, it)| (state, waits(it)))),
     })
 }

@@ -3,9 +3,10 @@
 //! JUnit has fewer outcomes than there are verdicts. Inconclusive is an error, and known and not
 //! applicable are skipped, so a viewer shows red exactly when the exit status is not zero.
 
-use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+use quick_junit::{NonSuccessKind, Property, TestCase, TestCaseStatus, TestRerun, TestSuite};
 
 use super::Report;
+use super::checks::CheckCounts;
 use super::results::Listed;
 use super::story::Story;
 use super::text::{counted, plain, plain_lines};
@@ -16,6 +17,7 @@ impl Report {
         let mut report = quick_junit::Report::new(plain(&format!("idemlab {}", self.command())));
         for (pair, tally) in self.tallies.pairs() {
             let mut suite = TestSuite::new(pair.to_string());
+            suite.add_properties(tally.recorded_checks().into_iter().flat_map(properties));
             suite.add_test_cases(listed.iter().filter(|run| run.entry.pair == pair).map(case));
             if let Some(&passed) = tally.generated.get(&Verdict::Pass) {
                 let mut case = TestCase::new("generated scenarios", TestCaseStatus::success());
@@ -33,11 +35,46 @@ impl Report {
             case.set_classname("whole run");
             whole.add_test_case(case);
         }
-        if !whole.test_cases.is_empty() {
-            report.add_test_suite(whole);
-        }
+        whole.add_properties(self.checks().iter().flat_map(properties));
+        whole.set_system_out(self.testing_lines().join("\n"));
+        report.add_test_suite(whole);
         report.to_string().expect("writing to memory cannot fail")
     }
+
+    /// What was checked, what was not, and what was not reproduced. None of it is a test case, since
+    /// a viewer would count it as one.
+    fn testing_lines(&self) -> Vec<String> {
+        let mut lines = Vec::from_iter(self.checks().as_ref().map(checks_line));
+        lines.extend(self.unrecorded_checks_line());
+        lines.extend(self.untested().iter().map(|it| {
+            format!("not tested: {}: {} Why: {}", it.rule, it.rule.about(), it.reasons().join("; "))
+        }));
+        lines.extend(self.partly_tested().iter().map(|it| format!("partly tested: {}", it.line())));
+        lines.extend(self.suspects.listed().iter().map(suspect_text));
+        lines
+    }
+}
+
+/// `checks.RULE.made`, and `checks.RULE.waived.CAUSE`.
+fn properties(counts: &CheckCounts) -> Vec<Property> {
+    let mut properties = Vec::new();
+    for (rule, checks) in &counts.0 {
+        properties.push(Property::new(format!("checks.{rule}.made"), checks.made.to_string()));
+        properties.extend(checks.waived.iter().map(|(cause, count)| {
+            Property::new(format!("checks.{rule}.waived.{}", plain(cause)), count.to_string())
+        }));
+    }
+    properties
+}
+
+fn checks_line(counts: &CheckCounts) -> String {
+    let by_rule =
+        if counts.0.is_empty() { String::new() } else { format!(": {}", counts.by_rule()) };
+    format!("{}{by_rule}", counts.summary())
+}
+
+fn suspect_text(suspect: &Listed) -> String {
+    format!("not reproduced: {}\n{}", suspect.suspect_line(), description(suspect))
 }
 
 fn status(verdict: Verdict, message: &str) -> TestCaseStatus {
@@ -61,12 +98,26 @@ fn case(listed: &Listed) -> TestCase {
     };
     let mut status = status(entry.verdict, &message);
     status.set_description(description(listed));
+    if entry.verdict == Verdict::Pass {
+        // Viewers that know of flaky tests show these, and count the case as passed.
+        status.add_reruns(listed.suspects.iter().map(|suspect| {
+            let mut flaky = TestRerun::new(NonSuccessKind::Failure);
+            flaky.set_type("not-reproduced").set_message(suspect.suspect_line());
+            flaky.set_description(description(suspect));
+            flaky
+        }));
+    }
     let mut case = TestCase::new(plain(&entry.scenario), status);
+    case.add_properties(entry.checks.iter().flat_map(properties));
     case.set_classname(entry.pair.to_string());
     let logs = entry.evidence.iter().flat_map(|evidence| &evidence.logs);
-    let logs = Vec::from_iter(logs.map(|(id, log)| format!("server {id}:\n{}", plain_lines(log))));
-    if entry.verdict > Verdict::Pass && !logs.is_empty() {
-        case.set_system_out(logs.join("\n\n"));
+    let logs = logs.filter(|_| entry.verdict > Verdict::Pass);
+    let mut out =
+        Vec::from_iter(entry.checks.iter().filter(|it| !it.0.is_empty()).map(checks_line));
+    out.extend(listed.suspects.iter().map(suspect_text));
+    out.extend(logs.map(|(id, log)| format!("server {id}:\n{}", plain_lines(log))));
+    if !out.is_empty() {
+        case.set_system_out(out.join("\n\n"));
     }
     case
 }
@@ -83,6 +134,7 @@ fn description(listed: &Listed) -> String {
         lines.extend(quoted.map(|(at, what)| format!("{at:>11}  {what}")));
     }
     lines.extend(listed.timeline_file().map(|file| format!("timeline: {file}")));
+    lines.extend(listed.history_file().map(|file| format!("history: {file}")));
     lines.extend(listed.shrunk_file().map(|file| format!("shrunk: {file}")));
     lines.extend(entry.rerun.iter().map(|rerun| format!("rerun: {rerun}")));
     Vec::from_iter(lines.iter().map(|line| plain(line))).join("\n")

@@ -1,10 +1,13 @@
 //! The summary for a repository browser. Its only link is to `waits.svg`, so the two travel alone.
 
 use super::Report;
-use super::findings::{Finding, reasons};
+use super::checks::{CHECK_COLUMNS, CheckCounts};
+use super::findings::{BrokenRule, reasons};
 use super::results::Listed;
+use super::suspects::NOT_REPRODUCED;
 use super::tables::{CLAIM, CLAIM_COLUMNS, cell_text, generated_text, matrix_rows};
 use super::text::{counted, number, plain, some_of};
+use super::untested::abridged;
 use crate::judge::{Situation, Verdict};
 
 const MAX_REASONS: usize = 40;
@@ -23,10 +26,15 @@ impl Report {
         let sections = [
             ("Failures", list(failures)),
             ("Inconclusive", list(doubts.chain(by_reason(listed, Verdict::Inconclusive)))),
+            ("Not reproduced", self.suspects_markdown()),
+            ("Not tested", self.untested_markdown()),
+            ("Partly tested", list(self.partly_tested().iter().map(|it| escape(&it.line())))),
+            ("Checks", self.checks_markdown()),
             ("Waiting", self.waiting_markdown()),
             ("Scenarios", self.matrix_markdown(listed)),
             ("Not applicable", list(by_reason(listed, Verdict::NotApplicable))),
             ("Coverage", self.coverage_markdown()),
+            ("Checks in each run", checks_of_runs(listed)),
         ];
         let mut text = format!("# idemlab {}: {}\n\n", escape(&self.command()), self.verdict());
         text += &format!("**{}**\n\n{}", self.headline(), list(facts.map(|fact| escape(&fact))));
@@ -36,13 +44,45 @@ impl Report {
         text
     }
 
+    fn suspects_markdown(&self) -> String {
+        let item = |it: &Listed| {
+            let mut text = format!("{}. {}", escape(&it.suspect_line()), escape(it.message()));
+            text.extend(
+                it.history_file().map(|file| format!("\n  - First history: {}", code(&file))),
+            );
+            text.extend(
+                it.entry.rerun.iter().map(|it| format!("\n  - Run it again: {}", code(it))),
+            );
+            text
+        };
+        let items = list(self.suspects.listed().iter().map(item));
+        if items.is_empty() { items } else { format!("{NOT_REPRODUCED}\n\n{items}") }
+    }
+
+    fn untested_markdown(&self) -> String {
+        let (untested, rest) = abridged(self.untested());
+        let items = untested.iter().map(|it| {
+            let mut text = format!("**{}**: {}", it.rule, it.rule.about());
+            text.extend(it.reasons().iter().map(|reason| format!("\n  - {}", escape(reason))));
+            text
+        });
+        list(items.chain(rest))
+    }
+
+    fn checks_markdown(&self) -> String {
+        let counts = self.checks().map(|counts| {
+            let rows = counts.rows().into_iter().map(|row| row.map(|it| escape(&it)).into());
+            table(&CHECK_COLUMNS.map(column), rows)
+        });
+        let unrecorded = self.unrecorded_checks_line().map(|line| line + "\n");
+        Vec::from_iter(unrecorded.into_iter().chain(counts)).join("\n")
+    }
+
     fn waiting_markdown(&self) -> String {
         if self.tallies.total().waits.is_empty() {
             return String::new();
         }
-        let columns = CLAIM_COLUMNS.map(|(heading, is_figure)| {
-            (heading.to_owned(), if is_figure { "--:" } else { "---" })
-        });
+        let columns = CLAIM_COLUMNS.map(column);
         format!(
             "![{CLAIM}](waits.svg)\n\n{}",
             table(&columns, self.claim_rows().into_iter().map(Vec::from))
@@ -63,9 +103,9 @@ impl Report {
             Vec::from_iter([escape(name)].into_iter().chain(cells))
         };
         let mut rows = Vec::from_iter(matrix_rows(listed).iter().map(|row| {
-            let cells = pairs.iter().map(|&(pair, _)| {
-                row.on(pair).map(|run| (run.entry.verdict, cell_text(run.entry)))
-            });
+            let cells = pairs
+                .iter()
+                .map(|&(pair, _)| row.on(pair).map(|run| (run.entry.verdict, cell_text(run))));
             line(row.scenario, cells.collect())
         }));
         let generated = Vec::from_iter(pairs.iter().map(|(_, tally)| generated_text(tally)));
@@ -86,25 +126,49 @@ impl Report {
     }
 }
 
-fn finding(finding: &Finding) -> String {
+fn finding(finding: &BrokenRule) -> String {
     let mut text =
         format!("**{}** ({}, {}).", finding.rule, finding.class(), counted(finding.runs, "run"));
-    if let Some(case) = finding.cases.first() {
-        let entry = case.listed.entry;
+    if let Some(example) = finding.examples.first() {
+        let entry = example.listed.entry;
         let label =
-            if case.violation.beyond_specification { ", beyond the specification" } else { "" };
+            if example.violation.beyond_specification { ", beyond the specification" } else { "" };
         text += &format!(
             " In {} on {}{label}: {}",
             escape(&entry.scenario),
             entry.pair,
-            escape(&case.violation.message)
+            escape(&example.violation.message)
         );
         text.extend(
-            finding.excuse().map(|excuse| format!("\n  - Known because: {}", escape(&excuse))),
+            finding
+                .known_because()
+                .map(|known_because| format!("\n  - Known because: {}", escape(&known_because))),
         );
         text.extend(entry.rerun.iter().map(|rerun| format!("\n  - Run it again: {}", code(rerun))));
     }
     text
+}
+
+/// The runs of a scenario that have equal counts share a row.
+fn checks_of_runs(listed: &[Listed]) -> String {
+    let mut rows = Vec::new();
+    for runs in listed.chunk_by(|a, b| a.entry.scenario == b.entry.scenario) {
+        let mut groups: Vec<(&CheckCounts, Vec<String>)> = Vec::new();
+        for run in runs {
+            let Some(counts) = run.entry.checks.as_ref().filter(|it| !it.0.is_empty()) else {
+                continue;
+            };
+            match groups.iter_mut().find(|(other, _)| *other == counts) {
+                Some((_, pairs)) => pairs.push(run.entry.pair.to_string()),
+                None => groups.push((counts, vec![run.entry.pair.to_string()])),
+            }
+        }
+        rows.extend(groups.into_iter().map(|(counts, pairs)| {
+            vec![escape(&runs[0].entry.scenario), pairs.join(", "), escape(&counts.by_rule())]
+        }));
+    }
+    let columns = ["scenario", "store+notifier", "checks made"].map(|it| column((it, false)));
+    if rows.is_empty() { String::new() } else { table(&columns, rows) }
 }
 
 fn by_reason(listed: &[Listed], verdict: Verdict) -> Vec<String> {
@@ -116,6 +180,10 @@ fn by_reason(listed: &[Listed], verdict: Verdict) -> Vec<String> {
 
 fn list(items: impl IntoIterator<Item = String>) -> String {
     items.into_iter().filter(|item| !item.is_empty()).map(|item| format!("- {item}\n")).collect()
+}
+
+fn column((heading, is_figure): (&str, bool)) -> (String, &'static str) {
+    (heading.to_owned(), if is_figure { "--:" } else { "---" })
 }
 
 fn table(columns: &[(String, &str)], rows: impl IntoIterator<Item = Vec<String>>) -> String {

@@ -3,6 +3,7 @@
 //! It sees only histories and judgements. A report is the same whatever the order in which runs
 //! were added or reports merged, and its size has a bound however many runs it has seen.
 
+mod checks;
 mod extent;
 mod findings;
 mod folder;
@@ -14,6 +15,7 @@ mod markdown;
 mod plot;
 mod results;
 mod story;
+mod suspects;
 mod svg;
 mod tables;
 mod tally;
@@ -22,6 +24,7 @@ mod terminal;
 mod tests;
 mod text;
 mod timeline;
+mod untested;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -31,11 +34,15 @@ pub use extent::Shard;
 pub use folder::check_folder;
 use results::{Entry, Results};
 use serde::{Deserialize, Serialize};
+pub use suspects::Replays;
 use tally::{Remarks, Tallies, add_counts};
+#[cfg(test)]
+pub(crate) use tests::sample;
 pub use timeline::timeline_svg;
 
 use crate::history::History;
 use crate::judge::{Judgement, Situation, Verdict};
+use crate::scenario::Scenario;
 use crate::terms::{Pair, Rule, ServerId};
 
 /// The version of `report.json` and of the state that [`Report::load`] reads.
@@ -73,6 +80,9 @@ pub struct Report {
     subjects: Remarks,
     tallies: Tallies,
     results: Results,
+    /// The first runs of timing failures that were not reproduced.
+    #[serde(default)]
+    suspects: Results,
     counts: BTreeMap<String, u64>,
     notes: Remarks,
     doubts: Remarks,
@@ -110,9 +120,9 @@ impl Report {
     }
 
     /// Lists a scenario that was not run, because it does not apply.
-    pub fn skip(&mut self, scenario: &str, about: &str, pair: Pair, reason: String) {
+    pub fn skip(&mut self, scenario: &Scenario, pair: Pair, reason: String) {
         self.tallies.skip(pair);
-        self.results.add(Entry::skipped(scenario, about, pair, &reason));
+        self.results.add(Entry::skipped(scenario, pair, &reason));
     }
 
     /// Adds a line of context, such as a database's version. Equal lines are shown once.
@@ -180,6 +190,7 @@ impl Report {
         self.subjects.merge(other.subjects);
         self.tallies.merge(other.tallies);
         self.results.merge(other.results);
+        self.suspects.merge(other.suspects);
         add_counts(&mut self.counts, other.counts);
         self.notes.merge(other.notes);
         self.doubts.merge(other.doubts);

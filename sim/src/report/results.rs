@@ -1,26 +1,31 @@
 //! The runs that a report lists: every named one, and the generated ones that did not pass.
 //!
-//! Runs of one kind (named or generated, verdict, first rule broken) compete for a fixed number of
-//! places. The places go by a total order and not by arrival, so any merge keeps the same runs.
+//! Runs of one kind (named or generated, verdict, first rule broken) share a quota. It is filled in
+//! a total order and not by arrival, so any merge keeps the same runs.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Run, text};
+use super::checks::CheckCounts;
+use super::untested::RuledOutBy;
+use super::{Replays, Run, text};
 use crate::history::History;
 use crate::judge::{Verdict, Violation};
+use crate::scenario::Scenario;
 use crate::terms::{Pair, Rule, ServerId};
 
 /// How many runs of one kind are listed, and how many of those keep their history.
 #[derive(Clone, Copy)]
-pub(super) struct Places {
+pub(super) struct Quota {
     pub listed: usize,
     pub with_history: usize,
 }
 
-pub(super) const NAMED: Places = Places { listed: 10_000, with_history: 2_000 };
-pub(super) const GENERATED: Places = Places { listed: 50, with_history: 3 };
+pub(super) const NAMED: Quota = Quota { listed: 10_000, with_history: 2_000 };
+pub(super) const GENERATED: Quota = Quota { listed: 50, with_history: 3 };
+/// A timing failure that was not reproduced may never be seen again, so each keeps its history.
+const GENERATED_SUSPECTS: Quota = Quota { listed: 50, with_history: 50 };
 const MAX_VIOLATIONS_OF_A_RULE: usize = 5;
 const MAX_LOG_CHARS: usize = 8_000;
 const MAX_SLUG_CHARS: usize = 80;
@@ -38,12 +43,21 @@ pub(super) struct Entry {
     pub rerun: Option<String>,
     pub shrunk: Option<String>,
     pub trace_hash: u64,
-    pub evidence: Option<Evidence>,
+    pub evidence: Option<Attachments>,
+    /// `None` if an idemlab that did not count checks saved it.
+    pub checks: Option<CheckCounts>,
+    /// The rules that its scenario is there to check.
+    #[serde(default)]
+    pub meant_to_check: Vec<Rule>,
+    /// Set if it was not applicable.
+    pub ruled_out_by: Option<RuledOutBy>,
+    /// Set if it is the first run of a timing failure that was not reproduced.
+    pub replays: Option<Replays>,
 }
 
 /// The bulky part of a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Evidence {
+pub(super) struct Attachments {
     /// Saved as a file of its own, so `None` only while a report is being loaded.
     #[serde(skip)]
     pub history: Option<History>,
@@ -65,14 +79,20 @@ impl Entry {
             rerun: Some(rerun),
             shrunk,
             trace_hash,
-            evidence: Some(Evidence { history: Some(history), logs: logs.collect() }),
+            checks: Some(CheckCounts(judgement.checks)),
+            meant_to_check: history.setup.checks.clone(),
+            // It was played, so it is the subject's traffic that did not fit.
+            ruled_out_by: (judgement.verdict == Verdict::NotApplicable)
+                .then_some(RuledOutBy::Subject),
+            replays: None,
+            evidence: Some(Attachments { history: Some(history), logs: logs.collect() }),
         }
     }
 
-    pub fn skipped(scenario: &str, about: &str, pair: Pair, reason: &str) -> Self {
+    pub fn skipped(scenario: &Scenario, pair: Pair, reason: &str) -> Self {
         Self {
-            scenario: scenario.to_owned(),
-            about: text::clip(about, text::MAX_SENTENCE),
+            scenario: scenario.name.clone(),
+            about: text::clip(&scenario.about, text::MAX_SENTENCE),
             pair,
             generated: false,
             verdict: Verdict::NotApplicable,
@@ -82,6 +102,10 @@ impl Entry {
             shrunk: None,
             trace_hash: 0,
             evidence: None,
+            checks: Some(CheckCounts::default()),
+            meant_to_check: scenario.checks.clone(),
+            ruled_out_by: Some(RuledOutBy::of_skipped(scenario, pair, reason)),
+            replays: None,
         }
     }
 
@@ -92,6 +116,21 @@ impl Entry {
     /// The violation that decides the verdict.
     pub fn chief(&self) -> Option<&Violation> {
         chief(&self.violations)
+    }
+
+    fn quota(&self) -> Quota {
+        match (self.generated, self.replays) {
+            (false, _) => NAMED,
+            (true, None) => GENERATED,
+            (true, Some(_)) => GENERATED_SUSPECTS,
+        }
+    }
+
+    /// What its files are called, unless another entry has taken that name.
+    fn stem(&self) -> String {
+        let Self { scenario, pair, .. } = self;
+        let first = self.replays.and(self.chief()).map(|chief| format!(".first-{}", chief.rule));
+        format!("{}.{}-{}{}", slug(scenario), pair.store, pair.notifier, first.unwrap_or_default())
     }
 
     fn kind(&self) -> (bool, Verdict, Option<Rule>) {
@@ -105,8 +144,8 @@ impl Entry {
         (self.generated, length, &self.scenario, self.pair, rest)
     }
 
-    /// A shrunk failure explains more, so it has first call on a place.
-    fn claim(&self) -> impl Ord {
+    /// A shrunk failure explains more, so it is the first to be kept.
+    fn priority(&self) -> impl Ord {
         (self.kind(), self.shrunk.is_none(), self.order())
     }
 }
@@ -127,23 +166,23 @@ fn first_of_each_rule(mut violations: Vec<Violation>) -> Vec<Violation> {
     violations
 }
 
-/// The entries that hold a place, sorted by their claim to it.
+/// The entries that are kept, sorted by priority.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Results(pub Vec<Entry>);
 
 impl Results {
     pub fn add(&mut self, entry: Entry) {
-        let (kind, places) = (entry.kind(), if entry.generated { GENERATED } else { NAMED });
-        let at = self.0.partition_point(|other| other.claim() <= entry.claim());
+        let (kind, quota) = (entry.kind(), entry.quota());
+        let at = self.0.partition_point(|other| other.priority() <= entry.priority());
         self.0.insert(at, entry);
         let first = self.0.partition_point(|other| other.kind() < kind);
         let end = self.0.partition_point(|other| other.kind() <= kind);
-        for rank in [at - first, places.with_history] {
-            if rank >= places.with_history && first + rank < end {
+        for rank in [at - first, quota.with_history] {
+            if rank >= quota.with_history && first + rank < end {
                 self.0[first + rank].evidence = None;
             }
         }
-        if end - first > places.listed {
+        if end - first > quota.listed {
             self.0.remove(end - 1);
         }
     }
@@ -158,11 +197,10 @@ impl Results {
         entries.sort_by(|(_, a), (_, b)| a.order().cmp(&b.order()));
         let mut taken = BTreeSet::new();
         let name = |(index, entry): (usize, &'_ Entry)| {
-            let first =
-                format!("{}.{}-{}", slug(&entry.scenario), entry.pair.store, entry.pair.notifier);
+            let first = entry.stem();
             let stem = if taken.contains(&first) { format!("{first}.{index}") } else { first };
             taken.insert(stem.clone());
-            Listed { index, entry: &self.0[index], stem }
+            Listed { index, entry: &self.0[index], stem, suspects: Vec::new() }
         };
         entries.into_iter().map(name).collect()
     }
@@ -177,11 +215,14 @@ fn slug(name: &str) -> String {
 }
 
 /// An entry, and where its files are within the report's folder.
+#[derive(Clone)]
 pub(super) struct Listed<'a> {
     /// Its place in [`Results`].
     pub index: usize,
     pub entry: &'a Entry,
     pub stem: String,
+    /// Its timing failures that were not reproduced.
+    pub suspects: Vec<Listed<'a>>,
 }
 
 impl Listed<'_> {

@@ -75,10 +75,11 @@ pub(super) fn matrix_rows<'a>(listed: &'a [Listed<'a>]) -> Vec<Row<'a>> {
 }
 
 /// What a cell of the matrix says. It never leans on colour.
-pub(super) fn cell_text(entry: &Entry) -> String {
+pub(super) fn cell_text(Listed { entry, suspects, .. }: &Listed) -> String {
     match (entry.verdict, entry.chief()) {
         (Verdict::Fail, Some(chief)) => format!("✗ {}", chief.rule),
         (Verdict::Known, Some(chief)) => format!("known: {}", chief.rule),
+        (Verdict::Pass, _) if !suspects.is_empty() => "✓ pass on replay".to_owned(),
         (Verdict::Pass, _) => "✓ pass".to_owned(),
         (Verdict::NotApplicable, _) => "n/a".to_owned(),
         (verdict, _) => verdict.to_string(),

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::checks::CheckCounts;
 use super::histogram::Histogram;
 use super::{Run, text};
 use crate::history::{What, WorldKind};
@@ -44,6 +45,11 @@ pub(super) struct Tally {
     /// How many runs broke each rule that is.
     pub known: BTreeMap<Rule, u64>,
     pub waits: BTreeMap<NotifierState, Histogram>,
+    #[serde(default)]
+    checks: CheckCounts,
+    /// Fewer than `runs` if some come from an idemlab that did not count checks.
+    #[serde(default)]
+    pub runs_with_checks: u64,
 }
 
 impl Tallies {
@@ -96,9 +102,16 @@ impl Tally {
         BTreeSet::from_iter(self.broken.keys().chain(self.known.keys())).len()
     }
 
+    /// `None` if there were runs, and none had its checks counted.
+    pub fn recorded_checks(&self) -> Option<&CheckCounts> {
+        (self.runs == 0 || self.runs_with_checks > 0).then_some(&self.checks)
+    }
+
     fn add(&mut self, Run { history, judgement, .. }: &Run) {
         let sent = history.events.iter().filter(|event| matches!(event.what, What::Sent { .. }));
         self.runs += 1;
+        self.runs_with_checks += 1;
+        self.checks.add(&judgement.checks);
         self.requests += sent.count() as u64;
         add_counts(&mut self.verdicts, [(judgement.verdict, 1)]);
         if history.setup.generated {
@@ -115,6 +128,8 @@ impl Tally {
 
     fn merge(&mut self, other: &Self) {
         self.runs += other.runs;
+        self.runs_with_checks += other.runs_with_checks;
+        self.checks.add(&other.checks.0);
         self.requests += other.requests;
         add_counts(&mut self.verdicts, other.verdicts.clone());
         add_counts(&mut self.generated, other.generated.clone());

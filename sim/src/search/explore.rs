@@ -83,7 +83,7 @@ impl Exploration<'_> {
             let is_idle = self.candidates(base, pair).is_empty();
             let idle = || "no notifier fault applies; `--faults all` places the others".to_owned();
             match self.target.obstacle(base, pair).or_else(|| is_idle.then(idle)) {
-                Some(reason) => report.skip(&base.name, &base.about, pair, reason),
+                Some(reason) => report.skip(base, pair, reason),
                 None => firsts.extend(self.visit(
                     &Node { base, pair, placed: Vec::new(), is_distinct: true },
                     &mut report,

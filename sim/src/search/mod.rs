@@ -70,7 +70,7 @@ impl Target {
             scenarios.iter().flat_map(|scenario| pairs.iter().map(move |&pair| (scenario, pair)));
         pool.work_through("sim", cases, |(scenario, pair), report| {
             match self.obstacle(scenario, pair) {
-                Some(reason) => report.skip(&scenario.name, &scenario.about, pair, reason),
+                Some(reason) => report.skip(scenario, pair, reason),
                 None => report.add(self.run(scenario, pair, &[&scenario.name])?),
             }
             Ok(())

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use browser::Browser;
-use idemlab::{history, judge, profile, report, terms};
+use idemlab::{history, judge, profile, report, scenario, terms};
 use libtest_mimic::{Arguments, Trial};
 use serde_json::json;
 
@@ -72,7 +72,7 @@ fn pages(out: &Path) -> Vec<PathBuf> {
     let pages = Vec::from_iter(
         list.lines().filter(|file| file.ends_with(".html")).map(|file| out.join(file)),
     );
-    assert_eq!(pages.len(), 4, "the index and three runs");
+    assert_eq!(pages.len(), 5, "the index, three runs, and one that was not reproduced");
     pages
 }
 

@@ -8,6 +8,7 @@ mod desk;
 mod examples;
 mod measures;
 mod mutants;
+mod replays;
 mod set_up;
 mod supplied;
 mod verdicts;
@@ -15,6 +16,7 @@ mod verdicts;
 fn main() -> std::process::ExitCode {
     let areas = [
         verdicts::trials(),
+        replays::trials(),
         set_up::trials(),
         clean_up::trials(),
         supplied::trials(),

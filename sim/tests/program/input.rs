@@ -43,7 +43,7 @@ fn a_history_that_is_cut_off_newer_or_incoherent_says_so() {
     let cases = [
         (without_last_line.to_owned(), "cut off"),
         (without_last_line[..without_last_line.len() - 9].to_owned(), "cut off"),
-        (history.replacen("\"format\":1", "\"format\":2", 1), "use a newer idemlab"),
+        (history.replacen("\"format\":2", "\"format\":3", 1), "use a newer idemlab"),
         (
             history.replacen(
                 "\"event\":\"answered\",\"request\":0",

@@ -25,7 +25,7 @@ steps = [
 struct Folder(TempDir);
 
 #[derive(Debug)]
-struct Outcome {
+struct Exit {
     status: i32,
     out: String,
     err: String,
@@ -48,12 +48,12 @@ impl Folder {
         std::fs::read_to_string(self.path(name)).unwrap()
     }
 
-    fn idemlab(&self, arguments: &str) -> Outcome {
+    fn idemlab(&self, arguments: &str) -> Exit {
         let mut command = Command::new(env!("CARGO_BIN_EXE_idemlab"));
         let output =
             command.args(shlex::split(arguments).unwrap()).current_dir(&self.0).output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Outcome {
+        Exit {
             status: output.status.code().unwrap(),
             out: text(output.stdout),
             err: text(output.stderr),

@@ -1,20 +1,20 @@
-//! The front page: the verdict, each broken rule with its best example, the claim, the matrix and
-//! coverage.
+//! The front page: the verdict, each broken rule with its best example, what was checked, the
+//! claim, the matrix and coverage.
 
 use maud::{Markup, html};
 
 use super::matrix::matrix;
 use super::run::{explanation, pointers};
-use super::{badge, page, prose};
+use super::{badge, page, prose, table};
 use crate::judge::{Situation, Verdict};
 use crate::report::Report;
-use crate::report::findings::{Finding, reasons};
+use crate::report::findings::{BrokenRule, reasons};
 use crate::report::results::Listed;
 use crate::report::story::Story;
 use crate::report::tables::{CLAIM, CLAIM_COLUMNS};
 use crate::report::text::{counted, number, plain, some_of};
 
-const MAX_CASES: usize = 60;
+const MAX_EXAMPLES: usize = 60;
 const MAX_REASONS: usize = 60;
 const MAX_NAMES: usize = 12;
 
@@ -24,6 +24,9 @@ impl Report {
         let sections = [
             ("Failures", self.failures_section(&findings)),
             ("Inconclusive", self.inconclusive_section(listed)),
+            ("Not reproduced", self.suspects_section()),
+            ("Not tested", self.untested_section()),
+            ("Checks", Some(self.checks_section())),
             ("Waiting", self.waiting_section()),
             ("Scenarios", Some(self.scenarios_section(listed))),
             ("Coverage", Some(self.coverage_section())),
@@ -31,13 +34,14 @@ impl Report {
         let sections =
             Vec::from_iter(sections.into_iter().filter_map(|(name, body)| Some((name, body?))));
         let command = format!("idemlab {}", self.command());
+        let anchor = |name: &str| name.to_lowercase().replace(' ', "-");
         let nav = html! {
             strong { (plain(&command)) }
-            @for (name, _) in &sections { a href={ "#" (name.to_lowercase()) } { (name) } }
+            @for (name, _) in &sections { a href={ "#" (anchor(name)) } { (name) } }
         };
         let main = html! {
             (self.header())
-            @for (name, body) in &sections { section id=(name.to_lowercase()) { h2 { (name) } (body) } }
+            @for (name, body) in &sections { section id=(anchor(name)) { h2 { (name) } (body) } }
         };
         page(&format!("{command}: {}", self.verdict()), nav, main)
     }
@@ -50,6 +54,7 @@ impl Report {
                 @for line in self.subject_line().into_iter().chain(self.context()) { p.muted { (prose(&line)) } }
                 dl.totals {
                     @for (value, what) in self.totals() { div { dt { (what) } dd { (value) } } }
+                    @if let Some(checks) = self.checks() { div { dt { "checks made" } dd { (number(checks.total().made)) } } }
                     @for (verdict, &count) in self.tallies.total().verdicts.iter().rev() {
                         div { dt { (verdict.name().replace('-', " ")) } dd { (number(count)) } }
                     }
@@ -58,7 +63,7 @@ impl Report {
         }
     }
 
-    fn failures_section(&self, findings: &[Finding]) -> Option<Markup> {
+    fn failures_section(&self, findings: &[BrokenRule]) -> Option<Markup> {
         (!findings.is_empty() || !self.failures.is_empty()).then(|| {
             html! {
                 @for failure in self.failures.lines() { p.message.fail { (prose(&failure)) } }
@@ -94,14 +99,7 @@ impl Report {
                 (plot.inline())
                 details {
                     summary { "Show as a table" }
-                    table {
-                        thead { tr {
-                            @for (heading, is_figure) in CLAIM_COLUMNS { th.figure[is_figure] scope="col" { (heading) } }
-                        } }
-                        @for row in self.claim_rows() {
-                            tr { @for (cell, (_, is_figure)) in row.iter().zip(CLAIM_COLUMNS) { td.figure[is_figure] { (cell) } } }
-                        }
-                    }
+                    (table(CLAIM_COLUMNS, self.claim_rows()))
                 }
             }
         })
@@ -149,9 +147,9 @@ impl Report {
     }
 }
 
-fn finding(finding: &Finding) -> Markup {
-    let others = finding.cases.get(1..).unwrap_or_default();
-    let others = &others[..others.len().min(MAX_CASES)];
+fn finding(finding: &BrokenRule) -> Markup {
+    let others = finding.examples.get(1..).unwrap_or_default();
+    let others = &others[..others.len().min(MAX_EXAMPLES)];
     html! {
         article.card {
             h3 {
@@ -159,16 +157,16 @@ fn finding(finding: &Finding) -> Markup {
                 span.muted { "· " (finding.class()) " · " (counted(finding.runs, "run")) }
             }
             p.muted { "The rule: " (prose(finding.rule.about())) }
-            @if let Some(case) = finding.cases.first() {
-                p { "In " (link(case.listed)) ". " span.muted { (prose(&case.listed.entry.about)) } }
-                (explanation(case.violation, case.listed.entry.history().map(Story::new).as_ref()))
-                (pointers(case.listed, ""))
+            @if let Some(example) = finding.examples.first() {
+                p { "In " (link(example.listed)) ". " span.muted { (prose(&example.listed.entry.about)) } }
+                (explanation(example.listed, example.violation, example.listed.entry.history().map(Story::new).as_ref()))
+                (pointers(example.listed, ""))
             }
             @if !others.is_empty() {
                 details {
                     summary { "Show " (others.len()) " of the " (counted(finding.runs - 1, "other run")) " that broke it" }
-                    table { @for case in others {
-                        tr { td { (link(case.listed)) } td { (prose(&case.violation.message)) } }
+                    table { @for example in others {
+                        tr { td { (link(example.listed)) } td { (prose(&example.violation.message)) } }
                     } }
                 }
             }

@@ -53,10 +53,10 @@ fn row(row: &Row, pairs: &[Pair]) -> Markup {
 fn cell(run: &Listed) -> Markup {
     let entry = run.entry;
     let class = format!("cell {}", entry.verdict);
-    let why =
-        entry.chief().map(|chief| &chief.message).or(entry.reason.as_ref()).map(|why| plain(why));
+    let why = entry.chief().map(|chief| &chief.message).or(entry.reason.as_ref());
+    let why = why.map(|why| plain(why)).or_else(|| Some(entry.checks.as_ref()?.summary()));
     html! {
-        @if let Some(page) = run.timeline_file() { a class=(class) href=(page) title=[why] { (cell_text(entry)) } }
-        @else { span class=(class) title=[why] { (cell_text(entry)) } }
+        @if let Some(page) = run.timeline_file() { a class=(class) href=(page) title=[why] { (cell_text(run)) } }
+        @else { span class=(class) title=[why] { (cell_text(run)) } }
     }
 }

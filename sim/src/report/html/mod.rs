@@ -3,6 +3,7 @@
 //! Each page holds all that it shows and has no script. `maud` escapes whatever is spliced in; only
 //! the style sheets go in unescaped.
 
+mod checks;
 mod index;
 mod matrix;
 mod run;
@@ -33,6 +34,18 @@ fn page(title: &str, nav: Markup, main: Markup) -> String {
 
 fn badge(verdict: Verdict) -> Markup {
     html! { span class={ "badge " (verdict) } { (verdict.name().replace('-', " ")) } }
+}
+
+/// `columns` has each heading, and whether the column holds figures.
+fn table<const N: usize>(columns: [(&str, bool); N], rows: Vec<[String; N]>) -> Markup {
+    html! {
+        table {
+            thead { tr { @for (heading, is_figure) in columns { th.figure[is_figure] scope="col" { (heading) } } } }
+            @for row in rows {
+                tr { @for (cell, (_, is_figure)) in row.iter().zip(columns) { td.figure[is_figure] { (cell) } } }
+            }
+        }
+    }
 }
 
 /// A sentence, with what it has between backticks set as code.

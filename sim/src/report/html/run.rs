@@ -2,6 +2,7 @@
 
 use maud::{Markup, html};
 
+use super::checks::{checks, suspect_link};
 use super::{badge, page, prose};
 use crate::history::{Octets, RequestId, Response, What};
 use crate::judge::{Verdict, Violation};
@@ -29,7 +30,7 @@ pub(in crate::report) fn run_page(listed: &Listed, story: &Story) -> String {
     ];
     let main = html! {
         header {
-            (badge(entry.verdict))
+            (badge_of(listed, entry.verdict))
             h1 { (plain(&entry.scenario)) }
             p { (prose(&entry.about)) }
             p.muted {
@@ -37,12 +38,14 @@ pub(in crate::report) fn run_page(listed: &Listed, story: &Story) -> String {
                 @for (name, length) in settings { " · " (name) " " (span(length)) }
             }
             @if let Some(reason) = &entry.reason { p class={ "message " (entry.verdict) } { (prose(reason)) } }
+            @if let Some(replays) = entry.replays { p.message.inconclusive { "This run was late, and that was not confirmed: " (replays) "." } }
+            @for suspect in &listed.suspects { p.message.inconclusive { "Not reproduced: " (suspect_link(suspect, "../")) } }
         }
         @for violation in &rules {
             section.card {
-                h3 { (badge(standing(violation))) " " (violation.rule) }
+                h3 { (badge_of(listed, standing(listed, violation))) " " (violation.rule) }
                 p.muted { "The rule: " (prose(violation.rule.about())) }
-                (explanation(violation, Some(story)))
+                (explanation(listed, violation, Some(story)))
                 @if Some(*violation) == entry.chief() { (pointers(listed, "../")) }
             }
         }
@@ -50,21 +53,36 @@ pub(in crate::report) fn run_page(listed: &Listed, story: &Story) -> String {
             section.card { (timeline::picture(story, &focus).inline()) (pointers(listed, "../")) }
         }
         (exchanges(story, &focus))
+        h2 { "Checks" }
+        @if !entry.meant_to_check.is_empty() {
+            p { "The scenario is there to check " (Vec::from_iter(entry.meant_to_check.iter().map(|it| it.name())).join(", ")) "." }
+        }
+        @if let Some(counts) = &entry.checks { (checks(counts)) } @else { p { "They were not recorded: an older idemlab saved this run." } }
         (attachments(listed))
         (events(story, &focus))
     };
     let nav = html! { strong { "idemlab" } a href="../index.html" { "Whole report" } };
-    page(&format!("{} on {}: {}", entry.scenario, entry.pair, entry.verdict), nav, main)
+    let outcome = entry.replays.map_or(entry.verdict.name(), |_| "not reproduced");
+    page(&format!("{} on {}: {outcome}", entry.scenario, entry.pair), nav, main)
 }
 
-pub(super) fn standing(violation: &Violation) -> Verdict {
-    if violation.known.is_some() { Verdict::Known } else { Verdict::Fail }
+fn badge_of(listed: &Listed, verdict: Verdict) -> Markup {
+    html! { @if listed.entry.replays.is_some() { span.badge.inconclusive { "not reproduced" } } @else { (badge(verdict)) } }
+}
+
+/// The verdict in whose colour a violation is shown.
+fn standing(listed: &Listed, violation: &Violation) -> Verdict {
+    match (listed.entry.replays, &violation.known) {
+        (Some(_), _) => Verdict::Inconclusive,
+        (None, Some(_)) => Verdict::Known,
+        (None, None) => Verdict::Fail,
+    }
 }
 
 /// The sentence, the timeline, and the events that are pinned on it.
-pub(super) fn explanation(violation: &Violation, story: Option<&Story>) -> Markup {
+pub(super) fn explanation(listed: &Listed, violation: &Violation, story: Option<&Story>) -> Markup {
     html! {
-        p class={ "message " (standing(violation)) } {
+        p class={ "message " (standing(listed, violation)) } {
             (prose(&violation.message))
             @if violation.beyond_specification { " " span.tag { "beyond the specification" } }
         }

@@ -7,9 +7,10 @@ use crate::history::{
     Event, Fate, History, Octets, Precision, Request, Response, Server, Settings, Setup, What,
     WorldKind,
 };
-use crate::judge::{Judgement, NotifierState, Verdict, Violation};
+use crate::judge::{Checks, Judgement, NotifierState, Verdict, Violation};
 use crate::profile::{Behaviour, Layout};
-use crate::report::Run;
+use crate::report::{Replays, Run};
+use crate::scenario::Scenario;
 use crate::terms::{Database, Fault, FaultKind, Notifier, Pair, Rule};
 
 pub const PAIR: Pair = Pair { store: Database::Postgres, notifier: Notifier::Valkey };
@@ -108,7 +109,21 @@ pub fn hostile() -> Run {
     run.judgement.violations.push(known);
     run.judgement.reason = Some(text());
     (run.rerun, run.shrunk, run.logs) = (text(), Some(text()), vec![(1, text())]);
+    checked(run, Rule::Survives, 0, &[(HOSTILE, 1)])
+}
+
+/// `run`, with `made` checks of `rule` and those that were waived.
+pub fn checked(mut run: Run, rule: Rule, made: u64, waived: &[(&str, u64)]) -> Run {
+    let waived = waived.iter().map(|&(cause, count)| (cause.to_owned(), count)).collect();
+    run.judgement.checks.insert(rule, Checks { made, waived });
     run
+}
+
+/// A scenario with no steps, which is there to check `checks`.
+pub fn scenario(name: &str, checks: &[Rule]) -> Scenario {
+    let mut scenario: Scenario = Scenario::default();
+    (scenario.name, scenario.checks) = (name.to_owned(), checks.to_vec());
+    scenario
 }
 
 /// A report with [`HOSTILE`] in every place that it has for text.
@@ -117,7 +132,12 @@ pub fn hostile_report() -> crate::report::Report {
     let mut doubted = hostile();
     (doubted.judgement.verdict, doubted.judgement.violations) = (Verdict::Inconclusive, vec![]);
     [hostile(), doubted, passed("notifier/dropped")].into_iter().for_each(|run| report.add(run));
-    report.skip(&format!("{HOSTILE}/2"), HOSTILE, PAIR, HOSTILE.to_owned());
+    let mut skipped = scenario(&format!("{HOSTILE}/2"), &[Rule::Fencing]);
+    skipped.about = HOSTILE.to_owned();
+    report.skip(&skipped, PAIR, HOSTILE.to_owned());
+    let mut late = hostile();
+    late.judgement.violations.truncate(1);
+    report.add_not_reproduced(late, Replays::default());
     report.note(HOSTILE.to_owned());
     report.count(HOSTILE, 1);
     report.doubt(HOSTILE.to_owned());

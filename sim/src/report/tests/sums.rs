@@ -8,7 +8,7 @@ use proptest::test_runner::RngSeed;
 use serde_json::json;
 
 use super::report_of;
-use super::sample::{PAIR, failed, passed};
+use super::sample::{PAIR, checked, failed, passed, scenario};
 use crate::history::What;
 use crate::judge::{NotifierState, Situation, Verdict};
 use crate::report::results::GENERATED;
@@ -19,7 +19,7 @@ fn mixed(seed: usize) -> Run {
     let name = format!("seed-{seed}");
     match seed % 10 {
         0 => passed(&format!("named-{seed}")),
-        1 => passed(&name),
+        1 => checked(passed(&name), Rule::Survives, seed as u64, &[("kill-server", 1)]),
         2 => failed(&name, Rule::PollBound, 0),
         _ => Run {
             shrunk: (seed % 41 == 40).then(|| name.clone()),
@@ -52,7 +52,10 @@ proptest! {
 fn a_long_sweep_is_counted_in_full_and_kept_in_part() {
     let sweep = |seeds| {
         let runs = (1000..1000 + seeds).map(|seed| format!("seed-{seed}"));
-        report_of(runs.flat_map(|name| [passed(&name), failed(&name, Rule::RunOnce, 0)]))
+        report_of(runs.flat_map(|name| {
+            let waiving = checked(passed(&name), Rule::Survives, 2, &[("kill-server", 1)]);
+            [waiving, failed(&name, Rule::RunOnce, 0)]
+        }))
     };
     let size = |report: &Report| serde_json::to_string(report).unwrap().len();
     let (short, long) = (sweep(100), sweep(2000));
@@ -86,7 +89,7 @@ fn a_shrunk_failure_and_a_rare_rule_are_kept_among_many_failures() {
 #[test]
 fn the_verdict_is_the_worst_of_the_runs_and_the_findings() {
     let mut report = Report::new("conform");
-    report.skip("restart", "", PAIR, "the database is not ours".to_owned());
+    report.skip(&scenario("restart", &[]), PAIR, "the database is not ours".to_owned());
     assert_eq!(report.verdict(), Verdict::NotApplicable);
     report.add(passed("a"));
     assert_eq!(report.verdict(), Verdict::Pass);
@@ -148,7 +151,7 @@ fn the_trace_hash_sees_the_set_up_the_times_and_the_events() {
 #[test]
 fn json_has_the_fixed_keys_and_lists_all_but_passing_generated_runs() {
     let mut report = report_of([passed("seed-1"), passed("a"), failed("b", Rule::RunOnce, 0)]);
-    report.skip("c", "", PAIR, "needs a notifier".to_owned());
+    report.skip(&scenario("c", &[]), PAIR, "needs a notifier".to_owned());
     let json = report.json();
     let fixed =
         ["format", "verdict", "runs", "requests", "simulated_seconds"].map(|key| &json[key]);

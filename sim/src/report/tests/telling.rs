@@ -4,22 +4,12 @@ use std::path::Path;
 
 use quick_junit::{NonSuccessKind, TestCaseStatus};
 
-use super::report_of;
-use super::sample::{PAIR, failed, hostile, hostile_report, passed};
+use super::sample::{PAIR, failed, hostile, hostile_report, passed, scenario};
+use super::{assert_in_order, formats, report_of};
 use crate::history::What;
 use crate::judge::Verdict;
 use crate::report::{Run, timeline_svg};
 use crate::terms::Rule;
-
-fn assert_in_order(text: &str, parts: &[&str]) {
-    let mut rest = text;
-    for part in parts {
-        rest = rest
-            .split_once(part)
-            .unwrap_or_else(|| panic!("no {part:?} in its place in\n{text}"))
-            .1;
-    }
-}
 
 fn known(scenario: &str, rule: Rule) -> Run {
     let mut run = failed(scenario, rule, 0);
@@ -49,7 +39,7 @@ fn the_terminal_tells_of_correctness_first_and_ends_with_the_verdict() {
         known("old", Rule::Fencing),
         inconclusive("dud"),
     ]);
-    report.skip("wipe", "", PAIR, "needs a Valkey store".to_owned());
+    report.skip(&scenario("wipe", &[]), PAIR, "needs a Valkey store".to_owned());
     let parts = [
         "FAIL run-once (correctness, 1 run)",
         "twice on postgres+valkey\n  `duplicate` ran while `first` held the key.",
@@ -83,21 +73,13 @@ fn the_manual_shows_a_failure_as_the_terminal_does() {
 fn the_terminal_stays_short_when_everything_fails() {
     let report = report_of((0..300).map(|n| failed(&format!("scenario-{n}"), Rule::RunOnce, 0)));
     let text = report.terminal(Some(Path::new("out")), false);
-    assert!(text.lines().count() < 40 && text.contains("and 294 more"), "{text}");
+    assert!(text.lines().count() < 45 && text.contains("and 294 more"), "{text}");
 }
 
 #[test]
 fn no_format_passes_on_a_control_character() {
     let report = hostile_report();
-    let listed = report.results.listed();
-    let texts = [
-        report.terminal(Some(Path::new("out")), false),
-        report.junit(&listed),
-        report.markdown(&listed),
-        report.index_page(&listed),
-        svg(&hostile()),
-    ];
-    for text in texts {
+    for text in formats(&report).into_iter().chain([svg(&hostile())]) {
         assert!(text.contains("u{1b}"), "{text}");
         let is_live =
             |c: &char| *c != '\n' && (c.is_control() || ['\u{202e}', '\u{ffff}'].contains(c));
@@ -109,7 +91,7 @@ fn no_format_passes_on_a_control_character() {
 fn markdown_escapes_markup_and_keeps_its_tables_whole() {
     let mut report = hostile_report();
     ["- 1. www.a.test", "1. file://a"].into_iter().for_each(|note| report.note(note.to_owned()));
-    let markdown = report.markdown(&report.results.listed());
+    let markdown = report.markdown(&report.listed());
     assert_in_order(
         &markdown,
         &[r"- \- 1. www\.a.test", r"- 1\. file\://a", r"\<img", r"!\[x\](planted.png) \| \`\*\`"],
@@ -135,9 +117,9 @@ fn junit_is_red_for_what_fails_or_is_inconclusive() {
         passed("seed-1"),
     ];
     let mut report = report_of(runs);
-    report.skip("e", "", PAIR, "needs a Valkey store".to_owned());
+    report.skip(&scenario("e", &[]), PAIR, "needs a Valkey store".to_owned());
     report.fail("<stale> & known".to_owned());
-    let xml = report.junit(&report.results.listed());
+    let xml = report.junit(&report.listed());
     let read = quick_junit::Report::deserialize_from_str(&xml).unwrap();
     let cases = read.test_suites.iter().flat_map(|suite| &suite.test_cases).map(|case| {
         let status = match case.status {

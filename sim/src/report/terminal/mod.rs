@@ -1,24 +1,23 @@
 //! The summary for a terminal. It stays short: the files hold what it leaves out.
 
+mod checks;
+mod screen;
+
 use std::path::Path;
 
-use clap::builder::styling::{AnsiColor, Style};
-
+use self::screen::{BOLD, DIM, Screen, style};
 use super::Report;
-use super::findings::{Case, Finding, reasons};
+use super::findings::{BrokenRule, Example, reasons};
 use super::results::Listed;
 use super::story::Story;
 use super::tables::{CLAIM, CLAIM_COLUMNS};
 use super::text::{counted, plain, some_of};
 use crate::judge::{Situation, Verdict};
 
-/// How many failures are told in full, though each broken rule gets at least one.
-const TOLD_IN_FULL: usize = 3;
+/// How many failures are shown in full, though each broken rule gets at least one.
+const SHOWN_IN_FULL: usize = 3;
 const MAX_REASONS: usize = 6;
 const MAX_NAMES: usize = 3;
-
-const BOLD: Style = Style::new().bold();
-const DIM: Style = Style::new().dimmed();
 
 impl Report {
     /// The summary. `out` is the folder that the report was saved in, if it was.
@@ -28,11 +27,12 @@ impl Report {
         let findings = self.findings(&listed);
         let failing = findings.iter().filter(|finding| !finding.is_known).count();
         for finding in &findings {
-            let in_full = if finding.is_known { 1 } else { (TOLD_IN_FULL / failing).max(1) };
+            let in_full = if finding.is_known { 1 } else { (SHOWN_IN_FULL / failing).max(1) };
             screen.finding(finding, in_full);
         }
         screen.remarks(Verdict::Fail, &self.failures.lines());
         screen.remarks(Verdict::Inconclusive, &self.all_doubts());
+        screen.suspects(&self.suspects.listed());
         let verdicts = self.tallies.total().verdicts;
         for verdict in [Verdict::Inconclusive, Verdict::NotApplicable] {
             if let Some(&runs) = verdicts.get(&verdict) {
@@ -40,41 +40,33 @@ impl Report {
             }
         }
         screen.claim(self);
+        screen.checks(self);
+        screen.partly_tested(self);
+        screen.untested(self);
         screen.totals(self);
         screen.text
     }
 }
 
-struct Screen<'a> {
-    text: String,
-    out: Option<&'a Path>,
-    colour: bool,
-}
-
 impl Screen<'_> {
-    fn finding(&mut self, finding: &Finding, in_full: usize) {
+    fn finding(&mut self, finding: &BrokenRule, in_full: usize) {
         let badge = self.badge(if finding.is_known { Verdict::Known } else { Verdict::Fail });
-        let extent = format!("({}, {})", finding.class(), counted(finding.runs, "run"));
-        self.line(
-            0,
-            format!(
-                "{badge} {} {}",
-                self.paint(BOLD, finding.rule.name()),
-                self.paint(DIM, &extent)
-            ),
-        );
+        let title = format!("{badge} {}", self.paint(BOLD, finding.rule.name()));
+        self.heading(&title, &format!("{}, {}", finding.class(), counted(finding.runs, "run")));
         self.line(2, self.paint(DIM, &format!("The rule: {}", finding.rule.about())));
-        if let Some(excuse) = finding.excuse() {
-            self.line(2, format!("Known because: {excuse}"));
+        if let Some(known_because) = finding.known_because() {
+            self.line(2, format!("Known because: {known_because}"));
         }
         let scenarios = finding.scenarios();
-        let (told, rest) = scenarios.split_at(in_full.min(scenarios.len()));
-        told.iter().for_each(|case| self.case(case, finding));
+        let (shown, rest) = scenarios.split_at(in_full.min(scenarios.len()));
+        shown.iter().for_each(|example| self.example(example, finding));
         if !rest.is_empty() {
-            let names = Vec::from_iter(rest.iter().map(|case| plain(&case.listed.entry.scenario)));
+            let names =
+                Vec::from_iter(rest.iter().map(|example| plain(&example.listed.entry.scenario)));
             let mut names = some_of(&names, MAX_NAMES);
-            if finding.runs > finding.cases.len() as u64 {
-                names += &format!(", and {} not listed", finding.runs - finding.cases.len() as u64);
+            if finding.runs > finding.examples.len() as u64 {
+                names +=
+                    &format!(", and {} not listed", finding.runs - finding.examples.len() as u64);
             }
             self.gap();
             self.line(2, format!("Also in {names}"));
@@ -82,10 +74,12 @@ impl Screen<'_> {
         self.gap();
     }
 
-    fn case(&mut self, &Case { listed, violation }: &Case, finding: &Finding) {
+    fn example(&mut self, &Example { listed, violation }: &Example, finding: &BrokenRule) {
         let entry = listed.entry;
-        let alike =
-            finding.cases.iter().filter(|case| case.listed.entry.scenario == entry.scenario);
+        let alike = finding
+            .examples
+            .iter()
+            .filter(|example| example.listed.entry.scenario == entry.scenario);
         let others = match alike.count() as u64 - 1 {
             0 => String::new(),
             others => format!(" (and {})", counted(others, "more run")),
@@ -117,13 +111,12 @@ impl Screen<'_> {
         for line in lines.iter().take(MAX_REASONS) {
             self.line(0, format!("{} {}", self.badge(verdict), plain(line)));
         }
-        self.left_out(lines.len(), "more finding");
+        self.left_out(lines.len(), MAX_REASONS, "more finding");
         self.gap();
     }
 
     fn undecided(&mut self, verdict: Verdict, runs: u64, listed: &[Listed]) {
-        let extent = format!("({})", counted(runs, "run"));
-        self.line(0, format!("{} {}", self.badge(verdict), self.paint(DIM, &extent)));
+        self.heading(&self.badge(verdict), &counted(runs, "run"));
         let reasons = reasons(listed, verdict);
         for group in reasons.iter().take(MAX_REASONS) {
             if verdict == Verdict::NotApplicable {
@@ -138,38 +131,32 @@ impl Screen<'_> {
                 self.field(4, "rerun", group.runs[0].entry.rerun.as_deref());
             }
         }
-        self.left_out(reasons.len(), "more reason");
+        self.left_out(reasons.len(), MAX_REASONS, "more reason");
         self.gap();
     }
 
-    fn left_out(&mut self, of: usize, noun: &str) {
-        if of > MAX_REASONS {
-            self.line(
-                2,
-                format!("… and {} in the report", counted((of - MAX_REASONS) as u64, noun)),
-            );
+    fn suspects(&mut self, suspects: &[Listed]) {
+        if suspects.is_empty() {
+            return;
         }
+        let title = self.paint(style(Verdict::Inconclusive), "NOT REPRODUCED");
+        self.heading(&title, "late, but not confirmed, so nothing fails for it");
+        for suspect in suspects.iter().take(SHOWN_IN_FULL) {
+            self.line(2, suspect.suspect_line());
+            self.line(4, plain(suspect.message()));
+            self.file(4, "timeline", suspect.timeline_file());
+            self.file(4, "history", suspect.history_file());
+        }
+        self.left_out(suspects.len(), SHOWN_IN_FULL, "more timing failure");
+        self.gap();
     }
 
     fn claim(&mut self, report: &Report) {
         if report.tallies.total().waits.is_empty() {
             return;
         }
-        let mut rows = report.claim_rows();
-        rows.insert(0, CLAIM_COLUMNS.map(|(heading, _)| heading.to_owned()));
         self.line(0, self.paint(BOLD, CLAIM));
-        for (index, row) in rows.iter().enumerate() {
-            let cells = row.iter().enumerate().map(|(column, cell)| {
-                let width = rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
-                if CLAIM_COLUMNS[column].1 {
-                    format!("{cell:>width$}")
-                } else {
-                    format!("{cell:width$}")
-                }
-            });
-            let line = Vec::from_iter(cells).join("   ");
-            self.line(2, self.paint(if index == 0 { DIM } else { Style::new() }, line.trim_end()));
-        }
+        self.table(&CLAIM_COLUMNS, report.claim_rows().into_iter().map(Vec::from).collect());
         self.gap();
     }
 
@@ -200,47 +187,5 @@ impl Screen<'_> {
         self.file(0, "report", Some("index.html".to_owned()));
         self.gap();
         self.line(0, format!("{} {}", self.badge(report.verdict()), report.headline()));
-    }
-
-    fn file(&mut self, indent: usize, label: &str, file: Option<String>) {
-        let path = self.out.zip(file).map(|(out, file)| out.join(file).display().to_string());
-        self.field(indent, label, path.as_deref());
-    }
-
-    fn field(&mut self, indent: usize, label: &str, value: Option<&str>) {
-        if let Some(value) = value {
-            self.line(
-                indent,
-                format!("{}  {}", self.paint(DIM, &format!("{label:8}")), plain(value)),
-            );
-        }
-    }
-
-    fn line(&mut self, indent: usize, line: String) {
-        self.text += &format!("{:indent$}{line}\n", "");
-    }
-
-    fn gap(&mut self) {
-        if !self.text.is_empty() && !self.text.ends_with("\n\n") {
-            self.text.push('\n');
-        }
-    }
-
-    fn badge(&self, verdict: Verdict) -> String {
-        self.paint(style(verdict), &verdict.name().to_uppercase().replace('-', " "))
-    }
-
-    fn paint(&self, style: Style, text: &str) -> String {
-        if self.colour { format!("{style}{text}{style:#}") } else { text.to_owned() }
-    }
-}
-
-fn style(verdict: Verdict) -> Style {
-    match verdict {
-        Verdict::NotApplicable => BOLD,
-        Verdict::Pass => AnsiColor::Green.on_default().bold(),
-        Verdict::Known => AnsiColor::Magenta.on_default().bold(),
-        Verdict::Inconclusive => AnsiColor::Yellow.on_default().bold(),
-        Verdict::Fail => AnsiColor::Red.on_default().bold(),
     }
 }
