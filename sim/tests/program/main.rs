@@ -3,6 +3,7 @@
 mod commands;
 mod input;
 mod manual;
+mod release_1;
 mod sweeps;
 
 use std::path::PathBuf;
