@@ -19,6 +19,7 @@ use std::rc::Rc;
 
 use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
 
+use self::dialect::Scripts;
 use self::keys::Keys;
 use self::schedule::Schedule;
 use self::session::Session;
@@ -48,13 +49,20 @@ pub struct FaultLayer {
     recorder: Recorder,
     pair: Pair,
     keys: Rc<RefCell<Keys>>,
+    scripts: Scripts,
     schedule: Schedule,
 }
 
 impl FaultLayer {
     /// A proxy with no faults yet.
     pub fn new(recorder: Recorder, pair: Pair) -> Self {
-        Self { schedule: Schedule::new(recorder.clone()), recorder, pair, keys: Rc::default() }
+        Self {
+            schedule: Schedule::new(recorder.clone()),
+            recorder,
+            pair,
+            keys: Rc::default(),
+            scripts: Scripts::default(),
+        }
     }
 
     /// Serves one connection from `server` until it ends.

@@ -34,9 +34,9 @@ pub async fn run(
             session.advance();
             if let Some(link) = &mut server {
                 let is_open = write(link, &mut session.to_server, context)
-                    && (!session.accepts_asks()
+                    && (!session.accepts_requests()
                         || read(link, &mut from_server, context, &mut has_moved));
-                session.take_asks(&mut from_server);
+                session.take_requests(&mut from_server);
                 let ending = session.ending.filter(|_| session.to_server.is_empty());
                 match ending.or((!is_open).then_some(Ending::Close)) {
                     Some(Ending::HalfClose) => half_closed = server.take(),
@@ -61,7 +61,7 @@ pub async fn run(
             if let Some(stream) = &mut database {
                 // What a failed write could not send, the read that follows it will account for.
                 write(stream, &mut session.to_database, context);
-                if server.is_none() && session.has_nothing_to_ask() && !is_database_shut {
+                if server.is_none() && session.has_nothing_to_send() && !is_database_shut {
                     is_database_shut = Pin::new(&mut *stream).poll_shutdown(context).is_ready();
                 }
                 let is_open = !session.accepts_replies()

@@ -66,9 +66,9 @@ impl Bench {
         self.layer.arm(Fault::new(kind), Some(7))
     }
 
-    /// Sends `ask`, lets the database give `reply`, and returns what the server gets.
-    async fn exchange(&mut self, ask: impl AsRef<[u8]>, reply: impl AsRef<[u8]>) -> String {
-        self.server.send(ask).await;
+    /// Sends `request`, lets the database give `reply`, and returns what the server gets.
+    async fn exchange(&mut self, request: impl AsRef<[u8]>, reply: impl AsRef<[u8]>) -> String {
+        self.server.send(request).await;
         assert!(!self.database.got().await.is_empty());
         self.database.send(reply).await;
         self.server.text().await
@@ -124,10 +124,9 @@ fn a_request_for_tls_is_declined_and_never_forwarded() {
 }
 
 #[test]
-fn a_commit_is_about_its_transactions_key_and_a_notify_inside_is_a_store_call() {
+fn a_commit_is_about_its_transactions_key_and_a_notify_inside_is_no_call_of_its_own() {
     on(Database::Postgres, async |mut bench| {
         start_postgres(&mut bench).await;
-        bench.arm(FaultKind::HangPublish);
         bench.exchange(query("SELECT 1"), done("SELECT 1", TransactionStatus::Idle)).await;
         bench.exchange(query("BEGIN"), done("BEGIN", TransactionStatus::Open)).await;
         bench
@@ -138,7 +137,7 @@ fn a_commit_is_about_its_transactions_key_and_a_notify_inside_is_a_store_call() 
             .await;
         bench.exchange(query("NOTIFY mine"), done("NOTIFY", TransactionStatus::Open)).await;
         bench.exchange(query("COMMIT"), done("COMMIT", TransactionStatus::Idle)).await;
-        assert_eq!(bench.calls(), [None, Some(7), Some(7), Some(7)]);
+        assert_eq!(bench.calls(), [None, Some(7), Some(7)]);
     });
 }
 
@@ -152,10 +151,11 @@ fn a_refused_statement_is_still_prepared_and_fails_in_the_database_itself() {
         bench.server.send([parse.clone(), rest.concat()].concat()).await;
         assert_eq!(
             bench.database.got().await,
-            [parse, frame(b'B', "\0refused\0\0\0\0\0\0\0"), frame(b'S', "")].concat()
+            [parse, frame(b'B', "\0never prepared\0\0\0\0\0\0\0"), rest[1..].concat()].concat()
         );
 
         let failure = [
+            Backend::ParseComplete,
             Backend::Error(Report::error("26000", "no such statement")),
             Backend::ReadyForQuery(TransactionStatus::Idle),
         ];

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use tokio::time::Instant;
 
-use super::{Delivery, Ending, Parcel, Session};
+use super::{Delivery, Ending, Holds, Session, Undelivered};
 use crate::faults::forgery;
 use crate::faults::schedule::Act;
 use crate::history::{About, What};
@@ -46,15 +46,15 @@ impl Session {
         }
         let about = self.layer.keys.borrow_mut().first_in([payload]);
         let is_probe = self.layer.keys.borrow().is_probe(about);
-        let is_overtaking = !is_probe
-            && self.set_aside.iter().any(|(parcel, _)| is_held_by(parcel, ReorderNotifications));
+        let is_overtaking =
+            !is_probe && self.set_aside.iter().any(|it| it.holds.has(ReorderNotifications));
         let acts_on = |fault: &Fault| match fault.kind {
             DeafenListener => true,
             DropNotifications | DelayNotifications | DuplicateNotifications => !is_probe,
             ReorderNotifications => !is_probe && !is_overtaking,
             _ => false,
         };
-        let (mut count, mut holds) = (1, Vec::new());
+        let (mut count, mut holds) = (1, Holds::default());
         for act in schedule.acting(self.server, about, acts_on) {
             match act.kind {
                 DropNotifications | DeafenListener => return,
@@ -63,20 +63,22 @@ impl Session {
             }
         }
         let bytes = if count == 1 { bytes } else { bytes.repeat(count as usize).into() };
-        let notification =
-            (Parcel { bytes, holds }, Delivery::Notification { about, count, forged: false });
-        if !notification.0.holds.is_empty() {
+        let delivery = Delivery::Notification { about, count, forged: false };
+        let notification = Undelivered { bytes, holds, delivery };
+        if !notification.holds.is_empty() {
             return self.set_aside.push(notification);
         }
-        match self.replies.front_mut().filter(|(front, _)| is_held_by(front, RaceHeartbeat)) {
-            Some((heartbeat, _)) => {
-                heartbeat.holds.retain(|_| is_probe);
+        match self.replies.front_mut().filter(|front| front.holds.has(RaceHeartbeat)) {
+            Some(heartbeat) => {
+                if !is_probe {
+                    heartbeat.holds.release(RaceHeartbeat);
+                }
                 self.replies.push_front(notification);
             }
             None => self.replies.push_back(notification),
         }
-        for (parcel, _) in self.set_aside.iter_mut().filter(|_| is_overtaking) {
-            parcel.holds.retain(|hold| hold.act.kind != ReorderNotifications);
+        for overtaken in self.set_aside.iter_mut().filter(|_| is_overtaking) {
+            overtaken.holds.release(ReorderNotifications);
         }
     }
 
@@ -120,7 +122,7 @@ impl Session {
                 self.lose_replies();
             }
             ResetListener => self.end(Ending::Reset),
-            TerminateListener => self.close_after(&self.dialect.last_words()),
+            TerminateListener => self.close_after(&self.dialect.termination()),
             CutListenerMidFrame => {
                 let frame = self.dialect.notification(&forgery::foreign(0));
                 self.close_after(&frame[..frame.len() / 2]);
@@ -140,11 +142,7 @@ impl Session {
         if !frames.is_empty() {
             let delivery =
                 Delivery::Notification { about, count: frames.len() as u32, forged: true };
-            self.enqueue(frames.concat().into(), Vec::new(), delivery);
+            self.enqueue(frames.concat().into(), Holds::default(), delivery);
         }
     }
-}
-
-fn is_held_by(parcel: &Parcel, kind: FaultKind) -> bool {
-    parcel.holds.iter().any(|hold| hold.act.kind == kind)
 }

@@ -3,20 +3,24 @@
 //! A connection keeps its order, so a held call or reply holds all that follows it. Only
 //! notifications can be taken out of line.
 
-mod asks;
+mod effects;
 mod listener;
+mod queues;
 mod replies;
+mod requests;
 
 use std::collections::VecDeque;
 use std::task::Waker;
 
-use bytes::{Bytes, BytesMut};
+use bytes::BytesMut;
 use tokio::time::Instant;
 
+use self::effects::PausedCommit;
+use self::queues::{Delivery, Exchange, Holds, Undelivered, Unsent};
 use super::FaultLayer;
-use super::dialect::{self, Dialect, Refusal, Role};
-use super::schedule::{Act, Hold, SessionId};
-use crate::history::{About, CallId, Fate, What};
+use super::dialect::{self, Dialect};
+use super::schedule::{Act, Reservation, SessionId};
+use crate::history::{CallId, Fate, What};
 use crate::terms::{Database, ServerId};
 
 /// Past this many bytes or messages on their way to one side, the other side is not read.
@@ -44,53 +48,21 @@ pub struct Session {
     is_store: bool,
     dialect: Box<dyn Dialect>,
     /// Read from the server, and not yet sent on.
-    asks: VecDeque<(Parcel, Exchange)>,
+    unsent: VecDeque<Unsent>,
     /// Sent on, and not yet answered in full.
     open: VecDeque<Exchange>,
+    paused_commit: Option<PausedCommit>,
+    /// Those of the commands that wait for `EXEC`.
+    queued_reservations: Vec<Reservation>,
     /// Read from the database, and not yet handed over.
-    replies: VecDeque<(Parcel, Delivery)>,
+    replies: VecDeque<Undelivered>,
     /// Notifications that were taken out of line.
-    set_aside: Vec<(Parcel, Delivery)>,
+    set_aside: Vec<Undelivered>,
     /// Faults that will strike again, and when.
     alarms: Vec<(Instant, Act)>,
     is_listening: bool,
     is_half_open: bool,
     has_database: bool,
-}
-
-/// A message, and whatever holds it.
-struct Parcel {
-    bytes: Bytes,
-    holds: Vec<Hold>,
-}
-
-impl Parcel {
-    fn is_free(&mut self) -> bool {
-        self.holds.retain(|hold| !hold.is_over());
-        self.holds.is_empty()
-    }
-}
-
-/// What is known of an ask until it has been answered.
-#[derive(Default)]
-struct Exchange {
-    role: Role,
-    about: About,
-    call: Option<CallId>,
-    is_closed: bool,
-    refusal: Option<Refusal>,
-    /// Its connection is cut: in place of the ask while it is queued, or else of its reply.
-    is_cut: bool,
-    has_reply: bool,
-    has_failed: bool,
-}
-
-/// What it means that a message reaches the server.
-enum Delivery {
-    Nothing,
-    CallEnds(CallId, Fate),
-    Listening(bool),
-    Notification { about: About, count: u32, forged: bool },
 }
 
 impl Session {
@@ -103,10 +75,12 @@ impl Session {
             server,
             database,
             is_store: layer.pair.store == database,
+            dialect: dialect::of(database, &layer.scripts),
             layer,
-            dialect: dialect::of(database),
-            asks: VecDeque::new(),
+            unsent: VecDeque::new(),
             open: VecDeque::new(),
+            paused_commit: None,
+            queued_reservations: Vec::new(),
             replies: VecDeque::new(),
             set_aside: Vec::new(),
             alarms: Vec::new(),
@@ -122,7 +96,7 @@ impl Session {
 
     /// Does all that has become due.
     pub fn advance(&mut self) {
-        self.send_asks();
+        self.send_requests();
         self.hand_over_replies();
         if self.is_listening {
             self.suffer_strikes();
@@ -130,9 +104,9 @@ impl Session {
         }
         // A healed fault lets go even of what another keeps queued, or the history would show it in
         // force while new calls get through.
-        let asks = self.asks.iter_mut().map(|(parcel, _)| parcel);
-        let queued = asks.skip(1).chain(self.replies.iter_mut().skip(1).map(|(parcel, _)| parcel));
-        queued.for_each(|parcel| _ = parcel.is_free());
+        let requests = self.unsent.iter_mut().skip(1).map(|request| &mut request.holds);
+        let replies = self.replies.iter_mut().skip(1).map(|reply| &mut reply.holds);
+        requests.chain(replies).for_each(|holds| _ = holds.are_over());
         if !self.has_database && !self.is_half_open && self.replies.is_empty() {
             self.end(Ending::HalfClose);
         }
@@ -140,19 +114,15 @@ impl Session {
 
     /// When something will next become due by itself.
     pub fn next_due(&self) -> Option<Instant> {
-        let fronts = self
-            .asks
-            .front()
-            .map(|(parcel, _)| parcel)
-            .into_iter()
-            .chain(self.replies.front().map(|(parcel, _)| parcel));
-        let parcels = fronts.chain(self.set_aside.iter().map(|(parcel, _)| parcel));
-        let releases = parcels.flat_map(|parcel| &parcel.holds).filter_map(|hold| hold.until);
+        let request = self.unsent.front().map(|request| &request.holds);
+        let replies = self.replies.front().into_iter().chain(&self.set_aside);
+        let holds = request.into_iter().chain(replies.map(|reply| &reply.holds));
+        let releases = holds.filter_map(Holds::next_release);
         releases.chain(self.alarms.iter().map(|&(at, _)| at)).min()
     }
 
-    pub fn accepts_asks(&self) -> bool {
-        self.to_database.len() < MAX_BUFFERED_BYTES && self.asks.len() < MAX_BUFFERED_MESSAGES
+    pub fn accepts_requests(&self) -> bool {
+        self.to_database.len() < MAX_BUFFERED_BYTES && self.unsent.len() < MAX_BUFFERED_MESSAGES
     }
 
     pub fn accepts_replies(&self) -> bool {
@@ -160,14 +130,14 @@ impl Session {
             && self.replies.len() + self.set_aside.len() < MAX_BUFFERED_MESSAGES
     }
 
-    pub fn has_nothing_to_ask(&self) -> bool {
-        self.asks.is_empty() && self.to_database.is_empty()
+    pub fn has_nothing_to_send(&self) -> bool {
+        self.unsent.is_empty() && !self.dialect.has_more_to_write() && self.to_database.is_empty()
     }
 
     /// Calls that are on their way still arrive after their server has gone, as on a real network.
     pub fn needs_database(&self) -> bool {
         let has_calls_under_way =
-            !self.has_nothing_to_ask() || self.open.iter().any(|exchange| exchange.call.is_some());
+            !self.has_nothing_to_send() || self.open.iter().any(|exchange| exchange.call.is_some());
         !self.is_half_open && (self.ending.is_none() || has_calls_under_way)
     }
 
@@ -179,10 +149,12 @@ impl Session {
     pub fn database_is_gone(&mut self) {
         self.has_database = false;
         self.to_database.clear();
+        self.paused_commit = None;
+        self.queued_reservations.clear();
         while let Some(exchange) = self.open.pop_front() {
             self.end_call(exchange.call, Fate::ReplyLost);
         }
-        self.discard_asks();
+        self.discard_requests();
     }
 
     /// The server gets what has been handed over, and nothing more.
@@ -194,16 +166,16 @@ impl Session {
     fn lose_replies(&mut self) {
         self.set_listening(false);
         self.set_aside.clear();
-        while let Some((_parcel, delivery)) = self.replies.pop_front() {
-            if let Delivery::CallEnds(call, _) = delivery {
+        while let Some(reply) = self.replies.pop_front() {
+            if let Delivery::CallEnds(call, _) = reply.delivery {
                 self.end_call(Some(call), Fate::ReplyLost);
             }
         }
     }
 
-    fn discard_asks(&mut self) {
-        while let Some((_parcel, exchange)) = self.asks.pop_front() {
-            self.end_call(exchange.call, Fate::Discarded);
+    fn discard_requests(&mut self) {
+        while let Some(request) = self.unsent.pop_front() {
+            self.end_call(request.exchange.call, Fate::Discarded);
         }
     }
 

@@ -1,11 +1,10 @@
-//! From the database to the server: replies, in the order of their asks.
+//! From the database to the server: replies, in the order of their requests.
 
 use bytes::{Bytes, BytesMut};
 use tokio::time::Instant;
 
-use super::{Delivery, Ending, Exchange, Parcel, Session};
-use crate::faults::dialect::{Meaning, Role, Told};
-use crate::faults::schedule::Hold;
+use super::{Delivery, Ending, Exchange, Holds, Session, Undelivered};
+use crate::faults::dialect::{Frame, Meaning, Role};
 use crate::history::{Fate, What};
 use crate::terms::{Fault, FaultKind};
 
@@ -13,12 +12,9 @@ impl Session {
     /// Takes every whole frame off the front of `buffer`.
     pub fn take_replies(&mut self, buffer: &mut BytesMut) {
         while !buffer.is_empty() && !self.is_half_open {
-            match self.dialect.told(buffer) {
-                Ok(Some(Told { bytes, meaning })) => match meaning {
-                    Meaning::Reply { is_error, is_last } => self.reply(bytes, is_error, is_last),
-                    Meaning::Notification { payload } => self.notification(bytes, &payload),
-                    Meaning::Aside => self.enqueue(bytes, Vec::new(), Delivery::Nothing),
-                },
+            let frame = self.dialect.read_frame(buffer, &mut self.layer.keys.borrow_mut());
+            match frame {
+                Ok(Some(frame)) => self.take_frame(frame),
                 Ok(None) => return,
                 Err(_) => {
                     buffer.clear();
@@ -29,16 +25,34 @@ impl Session {
         }
     }
 
-    fn reply(&mut self, mut bytes: Bytes, is_error: bool, is_last: bool) {
-        let Some(mut exchange) = self.open.pop_front() else {
-            return self.enqueue(bytes, Vec::new(), Delivery::Nothing);
-        };
-        let holds =
-            if exchange.has_reply { Vec::new() } else { self.begin_reply(&mut exchange, is_error) };
-        exchange.has_failed |= is_error;
-        if let Some(refusal) = exchange.refusal.filter(|_| is_error) {
-            bytes = self.dialect.error(refusal);
+    fn take_frame(&mut self, Frame { bytes, meaning, effects }: Frame) {
+        // What is reserved for a command inside `MULTI` is settled by the reply to `EXEC`.
+        match (self.open.front_mut(), &meaning) {
+            (Some(it), Meaning::Queued) => self.queued_reservations.append(&mut it.reservations),
+            (Some(it), Meaning::Reply { .. }) => {
+                it.reservations.append(&mut self.queued_reservations)
+            }
+            _ => {}
         }
+        self.observe(effects);
+        match meaning {
+            Meaning::Reply { is_error, is_last } => self.reply(bytes, is_error, is_last),
+            Meaning::Queued => self.reply(bytes, false, true),
+            Meaning::Notification { payload } => self.notification(bytes, &payload),
+            Meaning::Unsolicited => self.enqueue(bytes, Holds::default(), Delivery::Nothing),
+            Meaning::Internal => {}
+        }
+    }
+
+    fn reply(&mut self, bytes: Bytes, is_error: bool, is_last: bool) {
+        let Some(mut exchange) = self.open.pop_front() else {
+            return self.enqueue(bytes, Holds::default(), Delivery::Nothing);
+        };
+        if !exchange.has_reply {
+            self.begin_reply(&mut exchange, is_error);
+        }
+        exchange.has_failed |= is_error;
+        let holds = std::mem::take(&mut exchange.reply_holds);
         // A cut comes once the whole reply is in, since only then has the call surely committed.
         if !exchange.is_cut {
             self.enqueue(bytes, holds, Delivery::Nothing);
@@ -50,15 +64,20 @@ impl Session {
             self.hand_over_replies();
             self.end(Ending::HalfClose);
         }
-        let (mut answered, has_failed) = (Some(exchange), is_error);
+        let fate = match exchange {
+            Exchange { has_failed: false, .. } => Fate::Replied,
+            Exchange { was_refused: true, may_have_written: false, .. } => Fate::Refused,
+            _ => Fate::Failed,
+        };
+        let mut answered = Some(exchange);
         while let Some(exchange) = answered {
-            self.finish(&exchange, has_failed);
+            self.finish(&exchange, fate);
             answered = if exchange.is_closed { None } else { self.open.pop_front() };
         }
     }
 
     /// Decides the fate of a reply when its first frame comes.
-    fn begin_reply(&self, exchange: &mut Exchange, is_error: bool) -> Vec<Hold> {
+    fn begin_reply(&self, exchange: &mut Exchange, is_error: bool) {
         let schedule = &self.layer.schedule;
         exchange.has_reply = true;
         if exchange.role >= Role::Subscribe {
@@ -68,40 +87,37 @@ impl Session {
         let acts_on = |fault: &Fault| match fault.kind {
             // An error, such as the `NOSCRIPT` of a script's first use, follows no write.
             FaultKind::CutAfterWrite | FaultKind::HoldReplies => {
-                exchange.call.is_some() && exchange.refusal.is_none() && !is_error
+                exchange.call.is_some() && !exchange.was_refused && !is_error
             }
             FaultKind::RaceHeartbeat => self.is_listening && exchange.role == Role::Housekeeping,
             _ => false,
         };
-        let mut holds = Vec::new();
         for act in
             schedule.acting(self.server, exchange.about, |fault| is_awaited && acts_on(fault))
         {
             match act.kind {
                 FaultKind::CutAfterWrite => exchange.is_cut = true,
                 FaultKind::RaceHeartbeat => {
-                    holds.push(schedule.hold(act, Some(Instant::now() + act.delay)))
+                    exchange.reply_holds.push(schedule.hold(act, Some(Instant::now() + act.delay)))
                 }
-                _ => holds.push(schedule.hold(act, None)),
+                _ => exchange.reply_holds.push(schedule.hold(act, None)),
             }
         }
-        holds
     }
 
-    fn finish(&mut self, exchange: &Exchange, has_failed: bool) {
-        let fate = match exchange.refusal {
-            Some(_) => Fate::Refused,
-            None if has_failed || exchange.has_failed => Fate::Failed,
-            None => Fate::Replied,
-        };
+    fn finish(&mut self, exchange: &Exchange, fate: Fate) {
         if let Some(call) = exchange.call {
-            self.enqueue(Bytes::new(), Vec::new(), Delivery::CallEnds(call, fate));
+            self.enqueue(Bytes::new(), Holds::default(), Delivery::CallEnds(call, fate));
         }
-        self.enqueue(Bytes::new(), Vec::new(), Delivery::Listening(self.dialect.is_listening()));
+        self.enqueue(
+            Bytes::new(),
+            Holds::default(),
+            Delivery::Listening(self.dialect.is_listening()),
+        );
     }
 
-    pub(super) fn enqueue(&mut self, bytes: Bytes, holds: Vec<Hold>, delivery: Delivery) {
-        self.replies.push_back((Parcel { bytes, holds }, delivery));
+    pub(super) fn enqueue(&mut self, bytes: Bytes, holds: Holds, delivery: Delivery) {
+        self.replies.push_back(Undelivered { bytes, holds, delivery });
     }
 
     /// Hands over the replies and notifications that nothing holds any more.
@@ -109,11 +125,11 @@ impl Session {
         if self.ending.is_some() {
             return self.lose_replies();
         }
-        self.replies.extend(self.set_aside.extract_if(.., |(parcel, _)| parcel.is_free()));
-        while let Some((parcel, delivery)) =
-            self.replies.pop_front_if(|(parcel, _)| parcel.is_free())
+        self.replies.extend(self.set_aside.extract_if(.., |reply| reply.holds.are_over()));
+        while let Some(Undelivered { bytes, delivery, .. }) =
+            self.replies.pop_front_if(|reply| reply.holds.are_over())
         {
-            self.to_server.extend_from_slice(&parcel.bytes);
+            self.to_server.extend_from_slice(&bytes);
             match delivery {
                 Delivery::Nothing => {}
                 Delivery::CallEnds(call, fate) => self.end_call(Some(call), fate),

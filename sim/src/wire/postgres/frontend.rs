@@ -1,4 +1,4 @@
-//! Reads the messages that a client sends. The harness never writes them: real clients do.
+//! Reads the messages that a client sends.
 
 use super::reader::Reader;
 use crate::wire::WireError;

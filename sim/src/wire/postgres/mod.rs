@@ -15,6 +15,7 @@
 //! ```
 
 mod backend;
+pub mod encode;
 mod frame;
 mod frontend;
 mod reader;

@@ -1,5 +1,7 @@
 //! Which faults are in force, and how many messages each has yet to act on.
 
+mod hold;
+
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -8,6 +10,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+pub use self::hold::{Hold, Reservation};
 use crate::history::{About, CallId, FaultId, Recorder, RequestId, What};
 use crate::terms::{Fault, FaultKind, ServerId, Site};
 
@@ -30,7 +33,7 @@ struct State {
     wakers: BTreeMap<SessionId, Waker>,
     listeners: BTreeMap<SessionId, ServerId>,
     /// Since the latest `forget-scripts`: that fault, and the scripts that have been sent again.
-    amnesia: Option<(FaultId, BTreeSet<String>)>,
+    forgetting: Option<(FaultId, BTreeSet<String>)>,
 }
 
 struct Injection {
@@ -78,6 +81,10 @@ impl Injection {
         let kind = self.plan.kind;
         (kind.site() <= Site::Listener && kind.is_momentary())
             || matches!(kind, FloodNotifications | RefuseSubscribe | FlapListener)
+    }
+
+    fn is_in_force(&self, server: ServerId) -> bool {
+        self.phase == Phase::Active && self.plan.targets(server)
     }
 
     /// Counts one message of its kind, and says whether `nth` and `times` let it act.
@@ -134,7 +141,7 @@ impl Schedule {
             state.wakers.values().for_each(Waker::wake_by_ref);
         }
         if injection.plan.kind == FaultKind::ForgetScripts {
-            state.amnesia = Some((fault, BTreeSet::new()));
+            state.forgetting = Some((fault, BTreeSet::new()));
         }
         if let Some(lasts) =
             injection.plan.lasts.filter(|_| injection.plan.kind.site() <= Site::Store)
@@ -183,15 +190,34 @@ impl Schedule {
     ) -> Vec<Act> {
         let mut acts = Vec::new();
         for (fault, injection) in self.state.borrow_mut().faults.iter_mut().enumerate() {
-            let is_aimed = injection.phase == Phase::Active
-                && injection.plan.targets(server)
-                && is_for_it(&injection.plan);
+            let is_aimed = injection.is_in_force(server) && is_for_it(&injection.plan);
             if is_aimed && injection.takes_turn() {
                 self.recorder.record(What::FaultHit { fault: fault as FaultId, server, about });
                 acts.push(injection.act(fault));
             }
         }
         acts
+    }
+
+    /// Whether a fault that `is_for_it` picks is in force on `server`.
+    pub fn is_in_force(&self, server: ServerId, is_for_it: impl Fn(&Fault) -> bool) -> bool {
+        let faults = &self.state.borrow().faults;
+        faults.iter().any(|injection| injection.is_in_force(server) && is_for_it(&injection.plan))
+    }
+
+    /// Like [`acting`](Self::acting), for a message that may turn out not to be of their kind.
+    pub fn reserve(
+        &self,
+        server: ServerId,
+        is_for_it: impl Fn(&Fault) -> bool,
+    ) -> Vec<Reservation> {
+        let mut turns = Vec::new();
+        for (fault, injection) in self.state.borrow_mut().faults.iter_mut().enumerate() {
+            if injection.is_in_force(server) && is_for_it(&injection.plan) {
+                turns.push((injection.takes_turn(), injection.act(fault)));
+            }
+        }
+        turns.into_iter().map(|(acts, act)| Reservation::new(self.hold(act, None), acts)).collect()
     }
 
     /// The next fault that is to strike this listening connection.
@@ -223,7 +249,7 @@ impl Schedule {
     /// Whether `server` is to be told that the script with this hash is unknown.
     pub fn has_forgotten(&self, server: ServerId, about: About, hash: &str) -> bool {
         let state = self.state.borrow();
-        let Some((fault, sent_again)) = &state.amnesia else { return false };
+        let Some((fault, sent_again)) = &state.forgetting else { return false };
         let (fault, is_forgotten) = (
             *fault,
             state.faults[*fault as usize].plan.targets(server) && !sent_again.contains(hash),
@@ -236,9 +262,9 @@ impl Schedule {
         is_forgotten
     }
 
-    pub fn remember_script(&self, script: &[u8]) {
-        if let Some((_, sent_again)) = &mut self.state.borrow_mut().amnesia {
-            sent_again.insert(sha1_smol::Sha1::from(script).digest().to_string());
+    pub fn remember_script(&self, hash: String) {
+        if let Some((_, sent_again)) = &mut self.state.borrow_mut().forgetting {
+            sent_again.insert(hash);
         }
     }
 
@@ -282,27 +308,5 @@ impl Schedule {
             .faults
             .iter_mut()
             .for_each(|injection| injection.victims.retain(|&victim| victim != session));
-    }
-}
-
-/// A fault's grip on one message. The fault does not end while one exists.
-pub struct Hold {
-    schedule: Schedule,
-    pub act: Act,
-    pub until: Option<Instant>,
-}
-
-impl Hold {
-    pub fn is_over(&self) -> bool {
-        !self.schedule.is_active(self.act.fault)
-            || self.until.is_some_and(|until| until <= Instant::now())
-    }
-}
-
-impl Drop for Hold {
-    fn drop(&mut self) {
-        let injection = &mut self.schedule.state.borrow_mut().faults[self.act.fault as usize];
-        injection.holds -= 1;
-        self.schedule.end_if_drained(injection, self.act.fault);
     }
 }

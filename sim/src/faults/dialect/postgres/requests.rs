@@ -1,0 +1,206 @@
+//! Gathers a client's messages into requests, and follows its statements and its transaction.
+
+use std::collections::HashMap;
+
+use bytes::{Bytes, BytesMut};
+
+use super::statement::{Kind, classify};
+use crate::faults::dialect::{Announces, Request, Role};
+use crate::faults::keys::Keys;
+use crate::history::About;
+use crate::wire::WireError;
+use crate::wire::postgres::{DECLINE_ENCRYPTION, Frontend, FrontendSplitter};
+
+/// The messages of one request.
+#[derive(Default)]
+pub struct Batch {
+    pub messages: Vec<Message>,
+    /// What a notification is about, if the database reports one. `None` if the request commits
+    /// nothing, or is a plain announcement and so on record already.
+    pub notifies_about: Option<About>,
+    /// Whether a transaction is still open after it, so that its `Sync` commits nothing.
+    pub ends_in_block: bool,
+}
+
+pub enum Message {
+    Startup(Bytes),
+    Query(Bytes, Vec<(String, Statement)>),
+    Bind(Bytes, Statement),
+    Other(Bytes),
+}
+
+#[derive(Clone)]
+pub struct Statement {
+    pub kind: Kind,
+    /// It may switch off the messages in which the database reports notifications.
+    pub silences_tracing: bool,
+    /// Whether it comes between `BEGIN` and the end of that transaction.
+    pub is_in_block: bool,
+}
+
+impl Statement {
+    fn new(sql: &str, kind: Kind) -> Self {
+        let silences_tracing =
+            kind == Kind::Housekeeping && sql.to_ascii_lowercase().contains("client_min_messages");
+        Self { kind, silences_tracing, is_in_block: false }
+    }
+}
+
+#[derive(Default)]
+struct Transaction {
+    is_block: bool,
+    /// Its key, which its `COMMIT` does not name.
+    about: About,
+    uses_store: bool,
+    may_have_notified: bool,
+}
+
+#[derive(Default)]
+pub struct RequestReader {
+    /// The one that was last listened to.
+    pub channel: String,
+    splitter: FrontendSplitter,
+    /// By name; never iterated.
+    prepared: HashMap<String, Statement>,
+    transaction: Transaction,
+    /// What has come so far of the next request.
+    request: Request,
+    batch: Batch,
+}
+
+impl RequestReader {
+    pub fn read(
+        &mut self,
+        buffer: &mut BytesMut,
+        keys: &mut Keys,
+    ) -> Result<Option<(Request, Batch)>, WireError> {
+        while let Some(frame) = self.splitter.split(buffer)? {
+            let raw = frame.raw().clone();
+            // A message that cannot be read is for the database to refuse.
+            let parsed = frame.message().unwrap_or(Frontend::Other(0));
+            let message = match &parsed {
+                Frontend::SslRequest | Frontend::GssEncRequest => {
+                    self.request.answer = Some(DECLINE_ENCRYPTION);
+                    return Ok(Some(self.finish(false)));
+                }
+                Frontend::Startup(_) => Message::Startup(raw),
+                Frontend::Query(sql) => {
+                    let run = |(text, kind): (&str, Kind)| {
+                        (
+                            text.to_owned(),
+                            self.run(Statement::new(text, kind), [text.as_bytes()], keys),
+                        )
+                    };
+                    Message::Query(raw, classify(sql).map(run).collect())
+                }
+                Frontend::Parse { name, sql, .. } => {
+                    let kind = classify(sql).next().map_or(Kind::Housekeeping, |(_, kind)| kind);
+                    self.prepared.insert((*name).to_owned(), Statement::new(sql, kind));
+                    if name.is_empty() {
+                        self.request.about.extend(keys.all_in(sql.as_bytes()));
+                    }
+                    Message::Other(raw)
+                }
+                Frontend::Bind(bind) => {
+                    // SQL's own `PREPARE` can have made it.
+                    let statement = self.prepared.get(bind.statement).cloned();
+                    let statement = statement.unwrap_or_else(|| Statement::new("", Kind::Call));
+                    let values = bind.parameters.iter().flatten().copied();
+                    Message::Bind(raw, self.run(statement, values, keys))
+                }
+                _ => Message::Other(raw),
+            };
+            self.batch.messages.push(message);
+            let is_closed = match parsed {
+                Frontend::Startup(_) | Frontend::Query(_) | Frontend::Sync => true,
+                Frontend::Parse { .. }
+                | Frontend::Bind(_)
+                | Frontend::Describe(_)
+                | Frontend::Execute { .. }
+                | Frontend::Close(_) => continue,
+                Frontend::Flush if !buffer.is_empty() => continue,
+                Frontend::Terminate if self.batch.messages.len() == 1 => {
+                    self.request.role = Role::Goodbye;
+                    false
+                }
+                _ => false,
+            };
+            return Ok(Some(self.finish(is_closed)));
+        }
+        Ok(None)
+    }
+
+    /// Notes that the request runs a statement with these values.
+    fn run<'a>(
+        &mut self,
+        statement: Statement,
+        values: impl IntoIterator<Item = &'a [u8]>,
+        keys: &mut Keys,
+    ) -> Statement {
+        let (request, transaction) = (&mut self.request, &mut self.transaction);
+        let (kind, is_in_block) = (&statement.kind, transaction.is_block);
+        let role = match kind {
+            // Nothing is announced until the commit, and only a store's transaction is a store call.
+            Kind::Notify if is_in_block || transaction.uses_store => Role::Housekeeping,
+            Kind::Commit { .. } if !transaction.uses_store => Role::Housekeeping,
+            _ => kind.role(),
+        };
+        request.role = request.role.max(role);
+        let named_before = request.about.len();
+        match kind.role() {
+            Role::Announce => {
+                request.about.extend(values.into_iter().flat_map(|value| keys.all_in(value)));
+            }
+            Role::Read | Role::Call | Role::Write => request.about.extend(keys.first_in(values)),
+            _ => {}
+        }
+        let named = request.about.get(named_before).or(request.about.first());
+        transaction.about = named.copied().or(transaction.about);
+        match kind {
+            Kind::Listen(channel) => self.channel.clone_from(channel),
+            Kind::Begin => transaction.is_block = true,
+            Kind::Commit { chains } => self.end_transaction(true, *chains),
+            Kind::Rollback { chains } => self.end_transaction(false, *chains),
+            Kind::Notify => transaction.may_have_notified = true,
+            // A trigger can notify for any of these.
+            Kind::Read | Kind::Call | Kind::Write => {
+                (transaction.uses_store, transaction.may_have_notified) = (true, true);
+            }
+            _ => {}
+        }
+        Statement { is_in_block, ..statement }
+    }
+
+    fn end_transaction(&mut self, commits: bool, chains: bool) {
+        let next = Transaction { is_block: chains, ..Transaction::default() };
+        let ended = std::mem::replace(&mut self.transaction, next);
+        if self.request.about.is_empty() {
+            self.request.about.extend(ended.about);
+        }
+        if commits && ended.may_have_notified {
+            self.request.announces = Announces::AtCommit;
+        }
+    }
+
+    fn finish(&mut self, is_closed: bool) -> (Request, Batch) {
+        let is_plain_announcement = self.request.role == Role::Announce;
+        if is_plain_announcement {
+            self.transaction.may_have_notified = false;
+        }
+        if is_closed && !self.transaction.is_block {
+            self.end_transaction(true, false);
+        }
+        let mut request = Request { is_closed, ..std::mem::take(&mut self.request) };
+        let ends_in_block = self.transaction.is_block;
+        let mut batch = Batch { ends_in_block, ..std::mem::take(&mut self.batch) };
+        if request.about.is_empty() {
+            request.about.extend(self.transaction.about);
+        }
+        if is_plain_announcement {
+            request.announces = Announces::Always;
+        } else if request.announces == Announces::AtCommit {
+            batch.notifies_about = Some(request.about.first().copied());
+        }
+        (request, batch)
+    }
+}
