@@ -18,13 +18,14 @@ use std::io;
 use std::rc::Rc;
 
 use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
+use tokio::time::Instant;
 
 use self::dialect::Scripts;
 use self::keys::Keys;
 use self::schedule::Schedule;
 use self::session::Session;
 use crate::history::{FaultId, Recorder, RequestId, What};
-use crate::terms::{Database, Fault, Pair, ServerId};
+use crate::terms::{Database, Fault, FaultKind, Pair, ServerId, Site};
 
 /// A server's connection, as the proxy holds it.
 pub trait Link: AsyncRead + AsyncWrite + Unpin {
@@ -91,6 +92,15 @@ impl FaultLayer {
     /// Sets a fault. One on a whole server or database only begins here: the caller carries it out.
     pub fn arm(&self, fault: Fault, key_of: Option<RequestId>) -> FaultId {
         self.schedule.arm(fault, key_of)
+    }
+
+    /// Whether `server`'s store has been down or failing at any time from `since` until now.
+    pub fn has_disturbed_store(&self, server: ServerId, since: Instant) -> bool {
+        self.schedule.was_in_force(since, |fault| match fault.kind.site() {
+            Site::Store => fault.targets(server) && fault.kind != FaultKind::ForgetScripts,
+            Site::Database => fault.database == Some(self.pair.store),
+            _ => false,
+        })
     }
 
     /// Ends a fault, as soon as all that it holds has been let go.

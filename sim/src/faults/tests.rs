@@ -8,7 +8,7 @@ use tokio::task::{LocalSet, spawn_local};
 
 use super::*;
 use crate::history::Fate;
-use crate::terms::{FaultKind, Notifier};
+use crate::terms::Notifier;
 use crate::wire::postgres::{Backend, Report, TransactionStatus};
 
 const IDENTITY: [u8; 32] = [0xab; 32];

@@ -15,7 +15,7 @@ use hyper::body::Incoming;
 use idemkeys::BoxError;
 use nix::sys::signal::Signal;
 use tokio::net::TcpStream;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use tokio_util::task::TaskTracker;
 
 use super::backing::{Address, Share};
@@ -25,6 +25,7 @@ use super::process::Server;
 use super::reaper::Reaper;
 use super::{LiveError, sockets};
 use crate::driver::{Control, Stage, World};
+use crate::faults::FaultLayer;
 use crate::history::{Record, Request, RequestId, Response};
 use crate::profile::Profile;
 use crate::scenario::Options;
@@ -32,6 +33,7 @@ use crate::subject::Config;
 use crate::terms::{Database, ServerId};
 
 const WARM_UP_PATIENCE: Duration = Duration::from_secs(5);
+const RESTART_PAUSE: Duration = Duration::from_millis(250);
 /// How much of the answer to a request outside a scenario is read.
 const MAX_ANSWER_BYTES: usize = 1 << 16;
 
@@ -53,6 +55,7 @@ pub(super) struct LiveWorld {
     share: Rc<Share>,
     starter: Starter,
     ttl: Duration,
+    faults: FaultLayer,
 }
 
 /// Accepts connections for as long as it is polled, and ends only on a failure.
@@ -94,7 +97,8 @@ impl LiveWorld {
             let (recorder, secrets) = (stage.recorder.clone(), starter.secrets.clone());
             servers.push(Server::new(id, profile.clone(), variables, recorder, secrets));
         }
-        let world = Self { servers, handler, connections, share, starter, ttl: options.ttl };
+        let (ttl, faults) = (options.ttl, stage.faults.clone());
+        let world = Self { servers, handler, connections, share, starter, ttl, faults };
         Ok((Rc::new(world), select_all(listening).map(|(error, ..)| error).boxed_local()))
     }
 
@@ -110,6 +114,21 @@ impl LiveWorld {
             self.warm_up(server, Some(&key)).await;
         }
         Ok(())
+    }
+
+    /// Starts a server again. It need not start while its store is down or failing, so it is tried
+    /// until it serves, as a supervisor would, or until it fails on a healthy store.
+    async fn restart(&self, server: &Rc<Server>) {
+        loop {
+            let began = Instant::now();
+            let Err(error) = self.start(server).await else { break };
+            if !self.faults.has_disturbed_store(server.id, began) {
+                return server.record_crash(error.to_string());
+            }
+            tokio::time::sleep(RESTART_PAUSE).await;
+        }
+        // With no key it leaves the store alone, which a fault may be aimed at.
+        self.warm_up(server, None).await;
     }
 
     /// A first request loads code and opens connections, which would otherwise be timed as the
@@ -197,11 +216,7 @@ impl World for LiveWorld {
         let server = self.server(server);
         match action {
             Control::Kill => server.kill().await,
-            Control::Start => match self.start(server).await {
-                // With no key it leaves the store alone, which a fault may be aimed at.
-                Ok(()) => self.warm_up(server, None).await,
-                Err(error) => server.record_crash(error.to_string()),
-            },
+            Control::Start => self.restart(server).await,
             Control::Pause => server.signal(Signal::SIGSTOP),
             Control::Resume => server.signal(Signal::SIGCONT),
             Control::CloseNotifier => server.order(CLOSE_NOTIFIER).await?,

@@ -53,7 +53,8 @@ enum Phase {
     Active,
     /// Healed, with messages still to be let go.
     Draining,
-    Over,
+    /// Since this time, unless it never began.
+    Over(Option<Instant>),
 }
 
 /// A fault that acts, with what the actor needs to know of it.
@@ -159,9 +160,9 @@ impl Schedule {
         let injection = &mut state.faults[fault as usize];
         injection.victims.clear();
         match injection.phase {
-            Phase::Armed(_) => injection.phase = Phase::Over,
+            Phase::Armed(_) => injection.phase = Phase::Over(None),
             Phase::Active => injection.phase = Phase::Draining,
-            Phase::Draining | Phase::Over => return,
+            Phase::Draining | Phase::Over(_) => return,
         }
         if !self.end_if_drained(injection, fault) {
             state.wakers.values().for_each(Waker::wake_by_ref);
@@ -170,10 +171,10 @@ impl Schedule {
 
     fn end_if_drained(&self, injection: &mut Injection, fault: FaultId) -> bool {
         if injection.phase == Phase::Draining && injection.holds == 0 {
-            injection.phase = Phase::Over;
+            injection.phase = Phase::Over(Some(Instant::now()));
             self.recorder.record(What::FaultEnded { fault });
         }
-        injection.phase == Phase::Over
+        matches!(injection.phase, Phase::Over(_))
     }
 
     pub fn is_active(&self, fault: FaultId) -> bool {
@@ -203,6 +204,16 @@ impl Schedule {
     pub fn is_in_force(&self, server: ServerId, is_for_it: impl Fn(&Fault) -> bool) -> bool {
         let faults = &self.state.borrow().faults;
         faults.iter().any(|injection| injection.is_in_force(server) && is_for_it(&injection.plan))
+    }
+
+    /// Whether a fault that `is_for_it` picks has been in force at any time from `since` until now.
+    pub fn was_in_force(&self, since: Instant, is_for_it: impl Fn(&Fault) -> bool) -> bool {
+        let faults = &self.state.borrow().faults;
+        faults.iter().filter(|injection| is_for_it(&injection.plan)).any(|it| match it.phase {
+            Phase::Armed(_) => false,
+            Phase::Active | Phase::Draining => true,
+            Phase::Over(ended) => ended >= Some(since),
+        })
     }
 
     /// Like [`acting`](Self::acting), for a message that may turn out not to be of their kind.
