@@ -1,9 +1,11 @@
-//! Holds the simulated servers to the real ones, and tests the codecs and launcher that this needs.
+//! Holds the simulated servers and the faults to real servers, and tests the codecs and launcher
+//! that this needs.
 //!
 //! `IDEMLAB_POSTGRES_BIN` and `IDEMLAB_VALKEY_SERVER` choose the real servers, and
 //! `IDEMLAB_DIFFERENTIAL_SEEDS` how many seeds are played against them.
 
 mod databases;
+mod faults;
 mod link;
 mod postgres;
 mod trial;
@@ -12,7 +14,13 @@ mod wire;
 
 fn main() -> std::process::ExitCode {
     databases::play_owner_if_asked();
-    let areas = [wire::trials(), databases::trials(), postgres::trials(), valkey::trials()];
+    let areas = [
+        wire::trials(),
+        databases::trials(),
+        postgres::trials(),
+        valkey::trials(),
+        faults::trials(),
+    ];
     let trials = areas.into_iter().flatten().collect();
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), trials).exit_code()
 }

@@ -95,6 +95,11 @@ impl Flight {
         self
     }
 
+    pub fn flush(mut self) -> Self {
+        frontend::flush(&mut self.0);
+        self
+    }
+
     pub fn sync(mut self) -> Self {
         frontend::sync(&mut self.0);
         self

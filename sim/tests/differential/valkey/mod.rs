@@ -31,21 +31,31 @@ pub fn trials() -> Vec<Trial> {
     ]
 }
 
-struct Client(Link, Splitter);
+pub struct Client(Link, Splitter);
 
 impl Client {
+    pub fn new(link: Link) -> Self {
+        Self(link, Splitter::replies())
+    }
+
     fn of(server: &Server) -> Self {
         let server = server.clone();
-        Self(Link::simulated(async move |stream| server.serve(stream).await), Splitter::replies())
+        Self::new(Link::simulated(async move |stream| server.serve(stream).await))
     }
 
     /// Everything that has arrived by the end of this command's replies.
     async fn exchange(&mut self, command: &Words) -> Vec<Value> {
+        self.pipeline(std::slice::from_ref(command)).await
+    }
+
+    /// The same, for commands that are sent together.
+    pub async fn pipeline(&mut self, commands: &[Words]) -> Vec<Value> {
         let encode = |words: &Words| {
             Value::Array(words.iter().cloned().map(Value::bulk).collect()).to_bytes(Protocol::Resp2)
         };
         let fence = Value::bulk(FENCE);
-        self.0.send(&[encode(command), encode(&words("PING", FENCE, ""))].concat()).await;
+        let ping = words("PING", FENCE, "");
+        self.0.send(&Vec::from_iter(commands.iter().chain([&ping]).flat_map(encode))).await;
         let mut values = Vec::new();
         while let Some(frame) = self.0.receive(|buffer| self.1.split(buffer)).await {
             let value = frame.value().unwrap();
@@ -67,7 +77,7 @@ struct Twins {
 
 impl Twins {
     async fn open(database: &Database, server: &Server, version: &str) -> Self {
-        let real = Client(Link::real(database).await, Splitter::replies());
+        let real = Client::new(Link::real(database).await);
         let mut twins = Self { real, simulated: Client::of(server) };
         for client in [&mut twins.real, &mut twins.simulated] {
             let hello = client.exchange(&words("HELLO", version, "")).await;
