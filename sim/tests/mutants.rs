@@ -4,12 +4,12 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use idemlab::judge::Verdict;
+use idemlab::judge::{Verdict, judge};
 use idemlab::mutants::Mutant;
 use idemlab::report::Run;
 use idemlab::scenario;
 use idemlab::search::{Target, pair_of_seed};
-use idemlab::terms::{Pair, Rule};
+use idemlab::terms::{Database, Notifier, Pair, Rule};
 use libtest_mimic::{Arguments, Failed, Trial};
 
 /// Coarser than the default, which is quicker and nearer to what a live run can tell apart.
@@ -22,6 +22,11 @@ fn main() {
     };
     let mut trials = Vec::from_iter(Mutant::ALL.iter().map(of_mutant));
     trials.push(Trial::test("every rule has a mutant", every_rule_has_a_mutant));
+    for mutant in [Mutant::DeafFastPoller, Mutant::DeafTwoCallPoller] {
+        trials.push(Trial::test(format!("{mutant} fails by experiment"), move || {
+            wakes_nobody(mutant)
+        }));
+    }
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }
 
@@ -58,6 +63,24 @@ fn is_lawful(mutant: Mutant) -> Result<(), Failed> {
         return Ok(());
     };
     Err(format!("{} on {}: {judgement:?}", history.setup.scenario, history.setup.pair).into())
+}
+
+/// At a live run's precision, where an answer at the next poll is not late.
+fn wakes_nobody(mutant: Mutant) -> Result<(), Failed> {
+    let (target, pair) =
+        (Target::mutant(mutant), Pair { store: Database::Valkey, notifier: Notifier::Valkey });
+    for mut scenario in scenario::select(&[
+        "wakes/complete".into(),
+        "wakes/release".into(),
+        "recovery/closed".into(),
+    ])? {
+        scenario.tick = Some(TICK);
+        let mut history = target.run(&scenario, pair, &[])?.history;
+        history.setup.precision.hop = Duration::from_millis(25);
+        let broken = Vec::from_iter(judge(&history).violations.into_iter().map(|it| it.rule));
+        assert_eq!(broken, scenario.checks, "{}", scenario.name);
+    }
+    Ok(())
 }
 
 fn every_rule_has_a_mutant() -> Result<(), Failed> {

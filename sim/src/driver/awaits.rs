@@ -104,6 +104,10 @@ impl<W: World> Driver<'_, W> {
 
     async fn ending(&self, id: RequestId) -> Option<What> {
         let patience = self.patience() + self.stage.gate.plan(id).takes.unwrap_or_default();
+        self.ending_within(id, patience).await
+    }
+
+    pub(super) async fn ending_within(&self, id: RequestId, patience: Duration) -> Option<What> {
         self.find(patience, |event| ends(&event.what, id).then(|| event.what.clone())).await
     }
 

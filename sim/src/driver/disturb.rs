@@ -107,7 +107,7 @@ impl<W: World> Driver<'_, W> {
         }
     }
 
-    async fn ended(&self, fault: FaultId) {
+    pub(super) async fn ended(&self, fault: FaultId) {
         let recorder = &self.stage.recorder;
         let began = |event: &Event| event.what == What::FaultBegan { fault };
         if recorder.read(|events| events.iter().any(began)) {

@@ -7,7 +7,9 @@ mod awaits;
 mod client;
 mod disturb;
 mod gate;
+mod probes;
 mod requests;
+mod trials;
 mod world;
 
 use std::cell::RefCell;
@@ -66,6 +68,8 @@ pub async fn play<W: World>(
         key_suffix,
         held: scenario.steps.iter().filter_map(held_request).collect(),
         named: BTreeMap::new(),
+        trials: 0,
+        trial: None,
         sent: Vec::new(),
         introduced: BTreeSet::new(),
         armed: Vec::new(),
@@ -75,7 +79,14 @@ pub async fn play<W: World>(
     };
     driver.first_subscriptions().await;
     for (index, step) in scenario.steps.iter().enumerate() {
-        match driver.step(step).await? {
+        let played = match step {
+            Step::Plain(Plain::Prove(waiter)) => {
+                let steps = scenario.trial(index, waiter).unwrap_or_default();
+                driver.prove(index + 1, waiter, steps).await?
+            }
+            step => driver.step(step).await?,
+        };
+        match played {
             Played::AsWritten => {}
             Played::Otherwise(message) => {
                 stage.recorder.record(What::Unmet { step: index + 1, message })
@@ -120,6 +131,9 @@ struct Driver<'a, W> {
     /// The requests whose handlers wait for a `finish` step.
     held: BTreeSet<&'a str>,
     named: BTreeMap<String, Vec<RequestId>>,
+    /// How many trials `prove` steps have begun, and the one under way, which has keys of its own.
+    trials: u32,
+    trial: Option<u32>,
     /// By request id.
     sent: Vec<Sent>,
     introduced: BTreeSet<[u8; 32]>,
@@ -146,6 +160,8 @@ impl<W: World> Driver<'_, W> {
             Step::Plain(Plain::Inspect(name)) => self.inspect(name).await?,
             Step::Plain(Plain::Tried(name)) => self.tried(name).await,
             Step::Plain(Plain::Listening(server)) => self.listening(*server).await,
+            Step::Plain(Plain::Serving(server)) => self.probe(vec![*server]).await,
+            Step::Plain(Plain::Prove(_)) => unreachable!("a trial holds no `prove` step"),
             // A fault that was placed blindly may lawfully keep the request from running.
             Step::Plain(Plain::Running(name)) if self.setup.generated => {
                 _ = self.running(name).await
@@ -164,7 +180,7 @@ impl<W: World> Driver<'_, W> {
         self.stage.gate.open();
         self.stage.recorder.record(What::Settling);
         self.drain_clients(self.patience()).await;
-        self.probe_servers().await;
+        self.probe(self.servers().collect()).await;
         self.world.take_stock().await;
         self.failure.take().map_or(Ok(()), Err)
     }

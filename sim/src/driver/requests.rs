@@ -1,6 +1,5 @@
 //! The steps that send requests, and that act on them.
 
-use std::cell::RefCell;
 use std::io;
 use std::rc::Rc;
 use std::time::Duration;
@@ -14,21 +13,11 @@ use crate::history::{Request, RequestId, What};
 use crate::scenario::{Finish, Plant, Send};
 use crate::terms::{HARNESS, ServerId};
 
-/// How often, and how far apart, a server is asked whether it serves again.
-const PROBES: u32 = 5;
-const FIRST_PROBE_GAP: Duration = Duration::from_millis(400);
-
 /// A request that is or was under way.
 pub(super) struct Sent {
     pub server: ServerId,
     pub identity: Option<[u8; 32]>,
-    client: Rc<Client>,
-}
-
-#[derive(Default)]
-struct Client {
-    hang_up: Notify,
-    status: RefCell<Option<u16>>,
+    hang_up: Rc<Notify>,
 }
 
 impl<W: World> Driver<'_, W> {
@@ -51,7 +40,11 @@ impl<W: World> Driver<'_, W> {
             reply: Reply::kept(behaviour).with(send.status, send.answer, behaviour),
             takes: send.takes.or((!is_held).then_some(Duration::ZERO)),
         });
-        let key = client::key_text(send, self.key_suffix);
+        let (name, suffix) = match self.trial {
+            Some(trial) => (format!("{name}#{trial}"), format!("{trial}t{}", self.key_suffix)),
+            None => (name, self.key_suffix.to_owned()),
+        };
+        let key = client::key_text(send, &suffix);
         let request = client::request_for(send, key.as_deref());
         self.stage.recorder.record(What::Sent {
             request: id,
@@ -67,19 +60,19 @@ impl<W: World> Driver<'_, W> {
             self.stage.faults.introduce(id, identity, &key);
         }
         self.named.entry(send.name.clone()).or_default().push(id);
-        self.sent.push(Sent { server, identity, client: Rc::default() });
+        self.sent.push(Sent { server, identity, hang_up: Rc::default() });
         (id, request)
     }
 
     fn spawn_client(&mut self, id: RequestId, request: Request, hangs_up: Option<Duration>) {
         let (world, recorder) = (self.world.clone(), self.stage.recorder.clone());
-        let Sent { server, client, .. } = &self.sent[id as usize];
-        let (server, client) = (*server, client.clone());
+        let Sent { server, hang_up, .. } = &self.sent[id as usize];
+        let (server, hang_up) = (*server, hang_up.clone());
         self.clients.spawn_local(async move {
             let hung_up = async {
                 match hangs_up {
-                    Some(after) => _ = tokio::time::timeout(after, client.hang_up.notified()).await,
-                    None => client.hang_up.notified().await,
+                    Some(after) => _ = tokio::time::timeout(after, hang_up.notified()).await,
+                    None => hang_up.notified().await,
                 }
             };
             recorder.record(tokio::select! {
@@ -87,7 +80,6 @@ impl<W: World> Driver<'_, W> {
                 () = hung_up => What::Disconnected { request: id },
                 answer = client::exchange(&*world, server, id, request) => match answer {
                     Ok(response) => {
-                        client.status.replace(Some(response.status));
                         What::Answered { request: id, response: Box::new(response) }
                     }
                     Err(error) => What::Broken { request: id, cause: error.to_string() },
@@ -108,7 +100,7 @@ impl<W: World> Driver<'_, W> {
 
     pub(super) async fn disconnect(&self, name: &str) {
         for &id in &self.named[name] {
-            self.sent[id as usize].client.hang_up.notify_one();
+            self.sent[id as usize].hang_up.notify_one();
         }
         tokio::task::yield_now().await;
     }
@@ -134,30 +126,5 @@ impl<W: World> Driver<'_, W> {
             self.stage.recorder.record(What::Inspected { request, record });
         }
         Ok(())
-    }
-
-    /// Sends each server a fresh key until it serves one. A pool may hold connections that a fault
-    /// broke, and a client may be backing off, so the first tries may lawfully fail.
-    pub(super) async fn probe_servers(&mut self) {
-        let mut doubtful: Vec<ServerId> = self.servers().collect();
-        for attempt in 1..=PROBES {
-            let first = self.sent.len();
-            for &server in &doubtful {
-                let name = format!("probe-{server}-{attempt}");
-                self.send(&Send {
-                    key: Some(name.clone()),
-                    name,
-                    to: Some(server),
-                    ..Send::default()
-                });
-            }
-            self.drain_clients(self.store_deadline() + Duration::from_secs(1)).await;
-            let failed = |probe: &&Sent| !matches!(*probe.client.status.borrow(), Some(200..300));
-            doubtful = self.sent[first..].iter().filter(failed).map(|probe| probe.server).collect();
-            if doubtful.is_empty() || attempt == PROBES {
-                return;
-            }
-            tokio::time::sleep(FIRST_PROBE_GAP * (1 << (attempt - 1))).await;
-        }
     }
 }

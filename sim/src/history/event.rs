@@ -108,6 +108,10 @@ pub enum What {
         length: Duration,
     },
 
+    /// The `prove` step `step` played its steps once more, with these requests as the waiters.
+    /// Trials come in pairs. In one of each, the fault `held_by` held the notifications back.
+    Trial { step: usize, waiters: Vec<RequestId>, held_by: Option<FaultId> },
+
     /// The scenario did not play as step `step` (counted from 1) says.
     Unmet { step: usize, message: String },
     /// The steps are over, and every fault and handler was let go. What follows is one fresh

@@ -171,6 +171,10 @@ impl Ids {
             | Reported { server, .. }
             | Crashed { server, .. }
             | Leaked { server, .. } => self.server(*server),
+            Trial { waiters, held_by, .. } => waiters
+                .iter()
+                .try_for_each(|&waiter| self.about(Some(waiter)))
+                .and(held_by.map_or(Ok(()), |fault| old("fault", fault, self.faults))),
             Overheard { .. } | Stalled { .. } | Unmet { .. } | Settling | End => Ok(()),
         }
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Violation;
 use super::case::{Case, Exchange, Outcome};
-use super::ledger::Hold;
+use super::key::Claim;
 use super::time::Moment;
 use crate::history::RequestId;
 use crate::terms::{Rule, ServerId};
@@ -15,22 +15,25 @@ pub(super) struct Finding {
     message: String,
     /// Where it went wrong.
     at: Moment,
-    ledger: Option<usize>,
+    identity: Option<usize>,
     /// The one that it happened to comes first.
     requests: Vec<RequestId>,
     servers: Vec<ServerId>,
     evidence: Vec<Moment>,
     is_beyond: bool,
     is_timed: bool,
-    /// Whether the key's record can no longer be trusted, so that what follows proves nothing new.
-    spoils_key: bool,
+    is_of_form: bool,
+    trusts_record: bool,
+    shows_wrong_record: bool,
 }
 
 impl Finding {
     /// Something that happened to `request`.
     pub fn new(rule: Rule, request: &Exchange<'_>, at: Moment, message: String) -> Self {
-        let finding =
-            Self { ledger: request.ledger, ..Self::of_server(rule, request.server, at, message) };
+        let finding = Self {
+            identity: request.identity,
+            ..Self::of_server(rule, request.server, at, message)
+        };
         finding.with(request).with_event(request.sent)
     }
 
@@ -40,13 +43,15 @@ impl Finding {
             rule,
             message,
             at,
-            ledger: None,
+            identity: None,
             requests: Vec::new(),
             servers: vec![server],
             evidence: Vec::new(),
             is_beyond: false,
             is_timed: false,
-            spoils_key: rule.is_correctness(),
+            is_of_form: false,
+            trusts_record: false,
+            shows_wrong_record: false,
         }
     }
 
@@ -58,8 +63,8 @@ impl Finding {
         self
     }
 
-    pub fn with_hold(self, hold: &Hold<'_>) -> Self {
-        hold.moments().fold(self.with(hold.request), Self::with_event)
+    pub fn with_claim(self, claim: &Claim<'_>) -> Self {
+        claim.moments().fold(self.with(claim.request), Self::with_event)
     }
 
     pub fn with_event(mut self, moment: Moment) -> Self {
@@ -81,34 +86,46 @@ impl Finding {
         self.timed_if(true)
     }
 
-    /// Marks it as a flaw of form, which leaves the record as it should be.
-    pub fn cosmetic(self) -> Self {
-        Self { spoils_key: false, ..self }
+    /// Marks it as a flaw in the form of an answer, which is a bug whatever else is wrong with it.
+    pub fn of_form(self) -> Self {
+        Self { is_of_form: true, ..self }
     }
 
-    pub fn spoils_key(&self) -> bool {
-        self.spoils_key
+    /// Marks it as true only if the records of its requests were what they should have been.
+    pub fn trusting_the_record(self) -> Self {
+        Self { trusts_record: true, ..self }
+    }
+
+    /// Marks it as leaving the records of its requests other than they should be.
+    pub fn corrupting(self) -> Self {
+        Self { shows_wrong_record: true, ..self }
+    }
+
+    /// Both: a record that was wrong, and that stays so.
+    pub fn wrong_record(self) -> Self {
+        self.trusting_the_record().corrupting()
+    }
+
+    /// The identity whose record it shows to be wrong.
+    pub fn corrupted(&self) -> Option<usize> {
+        self.identity.filter(|_| self.shows_wrong_record)
     }
 
     /// Whether it is a retry that failed with nothing else going on: no fault, and no other request.
     fn is_plain_replay(&self, case: &Case<'_>) -> bool {
         let facts = &case.facts;
-        let Some(&[first, retry, ..]) = self.ledger.map(|ledger| facts.keys[ledger].as_slice())
+        let Some(&[first, retry, ..]) = self.corrupted().map(|it| facts.identities[it].as_slice())
         else {
             return false;
         };
         let (first, retry) = (&facts.requests[first], &facts.requests[retry]);
-        self.spoils_key
-            && self.requests.first() == Some(&retry.id)
+        self.requests.first() == Some(&retry.id)
             && first.outcome == Outcome::Own
             && first.response().is_some_and(|response| response.status < 300)
             && first.closed < retry.sent
             && (first.request, first.server.min(1)) == (retry.request, 1)
             && self.at.at < first.sent.at + case.lease.min(case.ttl)
-            && facts
-                .faults
-                .iter()
-                .all(|fault| fault.hits.first().is_none_or(|hit| hit.at > self.at.at))
+            && facts.faults.iter().all(|it| it.hits.first().is_none_or(|hit| hit.at > self.at.at))
     }
 
     fn into_violation(self, case: &Case<'_>) -> Violation {
@@ -130,32 +147,52 @@ impl Finding {
     }
 }
 
-/// Drops the findings that merely follow from another, and puts the most telling first. Of those at
-/// one event, the one that came first in `findings` wins.
+/// The findings that each say something new, the most telling first. They come in the order of the
+/// rules.
 pub(super) fn weigh(case: &Case<'_>, mut findings: Vec<Finding>) -> Vec<Violation> {
-    findings.sort_by_key(|finding| (!finding.spoils_key, finding.at));
-    let mut causes: BTreeMap<usize, Moment> = BTreeMap::new();
-    let mut told: BTreeSet<RequestId> = BTreeSet::new();
-    findings.retain(|finding| {
-        let cause = finding.ledger.and_then(|ledger| causes.get(&ledger));
-        if cause.is_some_and(|&cause| cause <= finding.at || !finding.rule.is_correctness()) {
-            return false;
-        }
-        if let Some(ledger) = finding.ledger.filter(|_| finding.spoils_key) {
-            causes.insert(ledger, finding.at);
-        }
-        if finding.rule.is_correctness() && !finding.spoils_key {
-            return true;
-        }
-        // One request that is late or has failed is so under several rules.
-        let is_news = finding.requests.first().is_none_or(|&request| told.insert(request));
-        is_news || finding.spoils_key
-    });
+    keep_one_for_each_event(&mut findings);
+    drop_consequences(&mut findings);
     findings.sort_by_cached_key(|finding| {
         (!finding.is_plain_replay(case), !finding.rule.is_correctness(), finding.at)
     });
-    let mut violations: Vec<_> =
-        findings.into_iter().map(|finding| finding.into_violation(case)).collect();
+    let mut told = BTreeSet::new();
+    findings.retain(|it| it.identity.is_none_or(|identity| told.insert((identity, it.rule))));
+    let mut violations = Vec::from_iter(findings.into_iter().map(|it| it.into_violation(case)));
     violations.sort_by_key(|violation| violation.known.is_some());
     violations
+}
+
+/// One late or wrong answer is so under several rules. The one that is listed first says most.
+fn keep_one_for_each_event(findings: &mut Vec<Finding>) {
+    let mut told = BTreeSet::new();
+    findings.retain(|finding| {
+        finding.is_of_form
+            || finding.requests.first().is_none_or(|&it| told.insert((it, finding.at)))
+    });
+}
+
+/// Drops what trusts a record that is known to be wrong:
+/// 1. `a` and `b` both claim one key, and run. That breaks `run-once`.
+/// 2. `b` stores its response over `a`'s, and `c` replays it.
+/// 3. By the rules `a` held the key, so the replay is wrong too, but it shows no second bug.
+///
+/// Other records of that key, and all that needs no record, are still judged.
+fn drop_consequences(findings: &mut Vec<Finding>) {
+    // A waiter can be late before the wrong record that it waited for comes to light.
+    findings.sort_by_key(|finding| (!finding.shows_wrong_record, finding.at));
+    let mut suspects: BTreeSet<RequestId> = BTreeSet::new();
+    let mut corrupted: BTreeMap<usize, Moment> = BTreeMap::new();
+    findings.retain(|finding| {
+        let since = finding.identity.and_then(|identity| corrupted.get(&identity));
+        let names_no_record = finding.requests.len() == 1;
+        let follows = finding.trusts_record
+            && (finding.requests.iter().any(|request| suspects.contains(request))
+                || names_no_record && since.is_some_and(|&since| since <= finding.at));
+        if finding.shows_wrong_record {
+            suspects.extend(&finding.requests);
+            corrupted
+                .extend(finding.identity.filter(|_| since.is_none()).map(|it| (it, finding.at)));
+        }
+        !follows
+    });
 }

@@ -1,45 +1,61 @@
-//! Holds a history to every rule. It is pure, and shares no logic with the engine.
+//! Holds a history to every rule. It is pure, and shares no logic with the library.
 //!
-//! It convicts only when no lawful timing or order explains what was seen:
+//! It convicts only when no lawful timing or order explains what was seen, and it treats every
+//! subject alike: each limit comes from a profile.
 //!
-//! 1. `case` arranges the events, and works out when each server was disturbed.
-//! 2. `ledger` bounds, for each key, who can have held it when.
-//! 3. `rules` object to what falls outside those bounds, one file for each rule.
-//! 4. `finding` drops what merely follows from an earlier violation, and orders the rest.
+//! 1. `case` sorts the events by what they are about.
+//! 2. `allowance` says what each server may do because of what the harness did to it.
+//! 3. `key` bounds who can have held each key when, and `wake` when a waiter had to be woken.
+//! 4. `rules` has a checker for each rule, which counts its checks and reports what is out of bounds.
+//! 5. `finding` drops what merely follows from another finding, and orders the rest.
+//! 6. `shortfall` withholds a pass from a run that did not show what it set out to.
 
-mod bite;
+mod allowance;
 mod case;
 mod finding;
-mod ledger;
+mod key;
+mod progress;
 mod rules;
+mod shortfall;
 mod situation;
 #[cfg(test)]
 mod tests;
 mod time;
 mod verdict;
+mod wake;
 
 use std::time::Duration;
 
+pub use allowance::Kind as AllowanceKind;
+pub use progress::{Evidence, back_off_end, evidence};
 pub use situation::Situation;
 pub use verdict::{Checks, Judgement, NotifierState, Verdict, Violation};
 
-use self::case::{Case, Trouble};
-use self::ledger::Ledger;
+use self::allowance::Kind;
+use self::case::Case;
+use self::key::KeyHistory;
+use self::rules::Log;
 use self::time::span;
 use crate::history::{History, WorldKind};
 use crate::terms::Rule;
 
 /// Judges one run. `history` must hang together, as one that was recorded or loaded does.
 pub fn judge(history: &History) -> Judgement {
-    let case = Case::new(history);
-    let ledgers: Vec<Ledger<'_>> =
-        (0..case.facts.keys.len()).map(|key| Ledger::new(&case, key)).collect();
-    let hearing = rules::apply(&case, &ledgers);
-    let mut violations = finding::weigh(&case, hearing.findings);
-    let shortfall = bite::shortfall(&case);
+    let case = Case::new(&history.setup, &history.events);
+    let keys = KeyHistory::all(&case);
+    let Log { findings, mut checks, doubt, .. } = rules::apply(&case, &keys);
+    let mut violations = finding::weigh(&case, findings);
+    // A rule that was broken was checked, even outside the situations that it counts.
+    for violation in &violations {
+        let checks = checks.entry(violation.rule).or_default();
+        checks.made = checks.made.max(1);
+    }
+    let shortfall = shortfall::of_faults(&case)
+        .or_else(|| shortfall::of_experiments(&case, &keys))
+        .or_else(|| shortfall::of_checks(&case, &checks))
+        .or(doubt.map(|doubt| (Verdict::Inconclusive, doubt)));
     let does_apply = !matches!(shortfall, Some((Verdict::NotApplicable, _)));
-    let unmet = unmet(&case).filter(|_| violations.is_empty() && does_apply);
-    let (verdict, reason) = match unmet {
+    let (verdict, reason) = match unmet(&case).filter(|_| violations.is_empty() && does_apply) {
         Some(unmet) if history.setup.world == WorldKind::Live => {
             (Verdict::Inconclusive, Some(unmet.message))
         }
@@ -52,18 +68,11 @@ pub fn judge(history: &History) -> Judgement {
         }
         None if !violations.is_empty() => (Verdict::Known, None),
         None => {
-            let doubt = shortfall.or(hearing.doubt.map(|doubt| (Verdict::Inconclusive, doubt)));
-            doubt.map_or((Verdict::Pass, None), |(verdict, reason)| (verdict, Some(reason)))
+            shortfall.map_or((Verdict::Pass, None), |(verdict, reason)| (verdict, Some(reason)))
         }
     };
-    Judgement {
-        verdict,
-        reason,
-        violations,
-        checks: Default::default(),
-        waits: waits(&case, &ledgers),
-        situations: situation::reached(&case, &ledgers),
-    }
+    let (waits, situations) = (waits(&case, &keys), situation::reached(&case, &keys));
+    Judgement { verdict, reason, violations, checks, waits, situations }
 }
 
 /// The first step that did not play as written. It counts only if no rule explains it.
@@ -81,18 +90,18 @@ fn unmet(case: &Case<'_>) -> Option<Violation> {
 }
 
 /// Leaves out the waits that anything but the notifier can have stretched.
-fn waits(case: &Case<'_>, ledgers: &[Ledger<'_>]) -> Vec<(NotifierState, Duration)> {
-    let replays = ledgers.iter().flat_map(|ledger| ledger.replays(case));
-    let waits = replays.filter_map(|(waiter, source)| {
+fn waits(case: &Case<'_>, keys: &[KeyHistory<'_>]) -> Vec<(NotifierState, Duration)> {
+    let waits = keys.iter().flat_map(|key| key.replays(case)).filter_map(|(waiter, source)| {
         let (holder, ending) = (source.request, source.ending?);
         let waited = span(ending.began.at, waiter.closed.at);
-        let is_calm = |server| !case.troubles(server).any(Trouble::SETBACKS, waited);
+        let is_calm = |server| case.allowed(server).find(Kind::SETBACKS, waited).is_none();
         let had_to_wait =
             waiter.server != holder.server && waiter.sent.at + 4 * case.hop <= waited.from;
-        let carried = span(waited.from, case.trip_end(holder.server, waited.from).min(waited.to));
+        let carried =
+            span(waited.from, case.operation_end(holder.server, waited.from).min(waited.to));
         let length = Duration::from_micros(u64::try_from(waited.length()).ok()?);
         (had_to_wait && is_calm(waiter.server) && is_calm(holder.server))
-            .then(|| (case.notifier(holder, waiter.server, carried), length))
+            .then(|| (case.notifier(holder, waiter, carried), length))
     });
     waits.collect()
 }

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::case::{Case, Closing, Exchange, Outcome, Trouble};
-use super::ledger::{Freed, Hold, Ledger};
+use super::allowance::Kind;
+use super::case::{Case, Closing, Exchange, Outcome};
+use super::key::{Claim, Freed, KeyHistory};
 use super::time::{Span, Time, span, within};
 use crate::history::Fate;
 use crate::terms::{Notifier, named};
@@ -72,15 +73,15 @@ impl Reached {
     }
 }
 
-pub(super) fn reached(case: &Case<'_>, ledgers: &[Ledger<'_>]) -> BTreeSet<Situation> {
+pub(super) fn reached(case: &Case<'_>, keys: &[KeyHistory<'_>]) -> BTreeSet<Situation> {
     let mut reached = Reached(BTreeSet::new());
-    for ledger in ledgers {
-        for request in &ledger.requests {
+    for key in keys {
+        for request in &key.requests {
             of_request(case, request, &mut reached);
             let sent = request.sent.at;
-            let is_awaited = |hold: &&Hold<'_>| {
-                hold.is_for(request)
-                    && hold.run.is_some_and(|run| {
+            let is_awaited = |claim: &&Claim<'_>| {
+                claim.is_for(request)
+                    && claim.run.is_some_and(|run| {
                         run.started < request.sent
                             && run
                                 .ended
@@ -88,11 +89,11 @@ pub(super) fn reached(case: &Case<'_>, ledgers: &[Ledger<'_>]) -> BTreeSet<Situa
                                 .is_none_or(|ended| ended.at > sent + 4 * case.hop)
                     })
             };
-            if let Some(awaited) = ledger.present(span(sent, sent)).find(is_awaited) {
-                of_waiter(case, ledger, request, awaited, &mut reached);
+            if let Some(awaited) = key.present(span(sent, sent)).find(is_awaited) {
+                of_waiter(case, key, request, awaited, &mut reached);
             }
         }
-        ledger.runs().for_each(|hold| of_run(case, hold, &mut reached));
+        key.runs().for_each(|claim| of_run(case, claim, &mut reached));
     }
     reached.0
 }
@@ -109,8 +110,8 @@ fn calls(
 }
 
 fn of_request(case: &Case<'_>, request: &Exchange<'_>, reached: &mut Reached) {
-    let (life, troubles) = (request.life(), case.troubles(request.server));
-    if !troubles.any(Trouble::DELAYS, life) {
+    let (life, allowed) = (request.life(), case.allowed(request.server));
+    if allowed.find(Kind::DELAYS, life).is_none() {
         return;
     }
     let lost_reply =
@@ -135,22 +136,22 @@ fn of_request(case: &Case<'_>, request: &Exchange<'_>, reached: &mut Reached) {
 
 fn of_waiter(
     case: &Case<'_>,
-    ledger: &Ledger<'_>,
+    key: &KeyHistory<'_>,
     request: &Exchange<'_>,
-    awaited: &Hold<'_>,
+    awaited: &Claim<'_>,
     reached: &mut Reached,
 ) {
     let (server, hop) = (request.server, case.hop);
     let (traffic, waiting) =
         (case.traffic(server), span(request.sent.at, case.resolved(request).at));
-    let is_its_key = |about: u32| case.facts.requests[about as usize].ledger == request.ledger;
+    let is_its_key = |about: u32| case.facts.requests[about as usize].identity == request.identity;
     let wakes = || {
         within(&traffic.deliveries, waiting, |it| it.at)
             .iter()
             .filter(|it| it.about.is_some_and(is_its_key))
     };
     let true_wakes = || wakes().filter(|wake| !wake.forged).map(|wake| wake.at);
-    let wait_end = waiting.from + case.wait(server);
+    let wait_end = waiting.from + case.limits(server).wait;
     reached.note(Situation::ForgedWake, || wakes().any(|wake| wake.forged));
     reached.note(Situation::WakeAtDeadline, || {
         wait_end > waiting.from && true_wakes().any(|at| (at - wait_end).abs() <= 2 * hop)
@@ -173,7 +174,7 @@ fn of_waiter(
             && ended.is_some_and(|ended| {
                 !case.listens(server, ended) && traffic.subscriptions.until(ended.from) > 0
             })
-            && !case.troubles(server).any(&[Trouble::Down], waiting)
+            && case.down(server, waiting).is_none()
     });
     reached.note(Situation::WaiterRanAfterRelease, || {
         request.run.is_some() && awaited.freed().1 == Freed::Released
@@ -186,33 +187,33 @@ fn of_waiter(
         request.run.is_none() && request.closing == Closing::Disconnected
     });
     reached.note(Situation::SharedWait, || {
-        let later = within(&ledger.requests, span(waiting.from, waiting.to - 4 * hop), |other| {
-            other.sent.at
-        });
+        let later =
+            within(&key.requests, span(waiting.from, waiting.to - 4 * hop), |other| other.sent.at);
         later
             .iter()
             .any(|other| other.id > request.id && other.server == server && awaited.is_for(other))
     });
 }
 
-fn of_run(case: &Case<'_>, hold: &Hold<'_>, reached: &mut Reached) {
-    let (request, Some(run)) = (hold.request, hold.run) else { return };
-    let troubles = case.troubles(request.server);
+fn of_run(case: &Case<'_>, claim: &Claim<'_>, reached: &mut Reached) {
+    let (request, Some(run)) = (claim.request, claim.run) else { return };
+    let allowed = case.allowed(request.server);
     let (running, replaced) =
-        (span(run.started.at, run.ended.or(run.abandoned).unwrap_or(case.end).at), hold.replaced);
+        (span(run.started.at, run.ended.or(run.abandoned).unwrap_or(case.end).at), claim.replaced);
     let is_replaced = replaced <= case.end.at;
-    let stale = hold.ending.filter(|ending| ending.is_sure && replaced < ending.began.at);
-    let is_stored = hold.effective_ending().is_some_and(|ending| ending.stores);
+    let stale = claim.ending.filter(|ending| ending.is_sure() && replaced < ending.began.at);
+    let is_stored = claim.effective_ending().is_some_and(|ending| ending.stores);
     reached.note(Situation::StaleComplete, || stale.is_some_and(|ending| ending.stores));
     reached.note(Situation::StaleRelease, || stale.is_some_and(|ending| !ending.stores));
     reached.note(Situation::LateCompleteKept, || {
-        run.replayed.is_some() && hold.lease_end.to < running.to
+        run.replayed.is_some() && claim.lease_end.to < running.to
     });
     reached.note(Situation::TakeoverFromDead, || {
-        is_replaced && run.ended.is_none() && troubles.any(&[Trouble::Dying], running)
+        is_replaced && run.ended.is_none() && allowed.find(&[Kind::Killed], running).is_some()
     });
     reached.note(Situation::TakeoverFromPaused, || {
-        replaced < request.closed.at && troubles.any(&[Trouble::Paused], span(replaced, replaced))
+        replaced < request.closed.at
+            && allowed.find(&[Kind::Paused], span(replaced, replaced)).is_some()
     });
     reached.note(Situation::DuplicateAnsweredFirst, || {
         request.outcome == Outcome::Own && run.replayed.is_some_and(|at| at < request.closed)
@@ -222,7 +223,8 @@ fn of_run(case: &Case<'_>, hold: &Hold<'_>, reached: &mut Reached) {
             && request.closing == Closing::Disconnected
             && running.contains(request.closed.at)
     });
-    reached.note(Situation::RunAfterTtl, || is_stored && is_replaced && hold.wiped > replaced);
-    reached.note(Situation::RunAfterDataLoss, || is_stored && replaced < hold.key_end.from);
-    reached.note(Situation::TtlEndedMidRun, || run.ended.is_some() && hold.key_end.to < running.to);
+    reached.note(Situation::RunAfterTtl, || is_stored && is_replaced && claim.wiped() > replaced);
+    reached.note(Situation::RunAfterDataLoss, || is_stored && replaced < claim.key_end.from);
+    reached
+        .note(Situation::TtlEndedMidRun, || run.ended.is_some() && claim.key_end.to < running.to);
 }

@@ -27,7 +27,7 @@ impl fmt::Display for Ms {
 }
 
 /// An event's time, and its index in the history.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Moment {
     pub at: Time,
     pub event: usize,
@@ -44,6 +44,10 @@ pub(super) const fn span(from: Time, to: Time) -> Span {
     Span { from, to }
 }
 
+pub(super) const fn instant(at: Time) -> Span {
+    span(at, at)
+}
+
 impl Span {
     pub fn length(self) -> Time {
         self.to - self.from
@@ -53,8 +57,13 @@ impl Span {
         self.from <= time && time <= self.to
     }
 
+    pub fn overlap(self, other: Self) -> Option<Self> {
+        let both = span(self.from.max(other.from), self.to.min(other.to));
+        (both.length() >= 0).then_some(both)
+    }
+
     pub fn meets(self, other: Self) -> bool {
-        self.from.max(other.from) <= self.to.min(other.to)
+        self.overlap(other).is_some()
     }
 }
 

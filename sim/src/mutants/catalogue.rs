@@ -66,6 +66,10 @@ named! {
         WakesOneWaiter = "wakes-one-waiter",
         /// Trusts the notifier, and never polls.
         NoPolling = "no-polling",
+        /// Listens, wakes nobody, and polls every 200 ms.
+        DeafFastPoller = "deaf-fast-poller",
+        /// The same, with a poll that is two store calls.
+        DeafTwoCallPoller = "deaf-two-call-poller",
         /// Takes a wake for the end of the run, and refuses if the key is still held.
         WakeIsFinal = "wake-is-final",
         /// Starts the wait again at each wake.
@@ -111,6 +115,8 @@ named! {
         BusyPolling = "busy-polling",
         /// Gives up as soon as its next poll would fall past the deadline.
         GivesUpEarly = "gives-up-early",
+        /// Refuses requests for 5 s after a store failure, though its profile says 1 s.
+        UndeclaredBackOff = "undeclared-back-off",
         /// Never takes a key out of its table of waiters.
         WaiterTableGrows = "waiter-table-grows",
 
@@ -124,6 +130,10 @@ named! {
         Rejects = "rejects",
         /// Lawful: frees the key on a throw and on any 5xx.
         FreesOnFailure = "frees-on-failure",
+        /// Lawful: refuses requests for 5 s after a store failure.
+        CircuitBreaker = "circuit-breaker",
+        /// Lawful: starts a new table of waiters with each new listener, and leaves the old to their polls.
+        NewNotifier = "new-notifier",
     }
 }
 
@@ -157,16 +167,18 @@ impl Mutant {
             KeyTakenRaw | BadKeyIgnored => Rule::KeySyntax,
             LateCompleteRefused => Rule::Linearizable,
             NoPolling | UncappedBackOff => Rule::PollBound,
-            HeartbeatSwallows | ReleaseNotAnnounced | RegistersAfterClaim | WakesOneWaiter => {
-                Rule::PromptWake
-            }
+            HeartbeatSwallows | ReleaseNotAnnounced | RegistersAfterClaim | WakesOneWaiter
+            | DeafFastPoller | DeafTwoCallPoller => Rule::PromptWake,
             AwaitsAnnouncement | FailsWithAnnouncement => Rule::Unhindered,
             WakeRestartsWait | NoStoreDeadline => Rule::Deadline,
             NoLease | TriesExtendLease => Rule::Takeover,
             NeverResubscribes | ResubscribesOnce | NoHeartbeat => Rule::Recovery,
             NoBackOff | BusyPolling => Rule::BoundedLoad,
-            ListenerErrorIsFatal | GarbageIsFatal | WaiterTableGrows => Rule::Survives,
-            Plain | SteadyPolls | SlowPolls | Rejects | FreesOnFailure => return None,
+            ListenerErrorIsFatal | GarbageIsFatal | UndeclaredBackOff | WaiterTableGrows => {
+                Rule::Survives
+            }
+            Plain | SteadyPolls | SlowPolls | Rejects | FreesOnFailure | CircuitBreaker
+            | NewNotifier => return None,
         })
     }
 
@@ -179,6 +191,21 @@ impl Mutant {
     /// Whether it needs a listener of its own making, which is on Valkey.
     pub(super) fn has_own_listener(self) -> bool {
         (Self::NeverResubscribes..=Self::GarbageIsFatal).contains(&self) || self == Self::Plain
+    }
+
+    /// Whether it polls at one rate from the start.
+    pub(super) fn polls_steadily(self) -> bool {
+        self.is_deaf() || matches!(self, Self::SteadyPolls | Self::SlowPolls | Self::FreesOnFailure)
+    }
+
+    pub(super) fn is_deaf(self) -> bool {
+        matches!(self, Self::DeafFastPoller | Self::DeafTwoCallPoller)
+    }
+
+    /// For how long it refuses requests after a store failure.
+    pub(super) fn breaker_time(self) -> Duration {
+        let has_breaker = matches!(self, Self::CircuitBreaker | Self::UndeclaredBackOff);
+        if has_breaker { Duration::from_secs(5) } else { Duration::ZERO }
     }
 
     /// The pairs that it runs on, and the lawful choices that it claims.
@@ -194,6 +221,8 @@ impl Mutant {
         let behaviour = &mut profile.behaviour;
         match self {
             Self::SteadyPolls => behaviour.max_poll = Duration::from_millis(100),
+            _ if self.is_deaf() => behaviour.max_poll = Duration::from_millis(200),
+            Self::CircuitBreaker => behaviour.store_back_off = Some(self.breaker_time()),
             Self::SlowPolls => behaviour.max_poll = Duration::from_secs(2),
             Self::Rejects => {
                 (behaviour.in_flight, behaviour.conflict_status, behaviour.mismatch_status) =

@@ -1,6 +1,6 @@
 //! The plain engine: read the key, claim, wait or run, end, announce. Each `self.is(…)` is a bug.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -15,6 +15,7 @@ use idemkeys::{
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Mutant::{self, *};
+use super::lock;
 use super::records::Records;
 use super::wakes::Wakes;
 use crate::profile::{Behaviour, InFlight, OnThrow};
@@ -33,6 +34,8 @@ pub struct Engine {
     store: Arc<dyn Store>,
     wakes: Wakes,
     own_token: Token,
+    /// Until when its circuit breaker refuses new requests.
+    open_until: Mutex<Instant>,
 }
 
 /// How a request's wait ended, short of a refusal.
@@ -84,7 +87,8 @@ impl Engine {
         };
         let wakes = Wakes::start(mutant, backends.clone()).await?;
         let (behaviour, own_token) = (mutant.profile().behaviour, new_token(&backends));
-        Ok(Arc::new(Self { mutant, behaviour, backends, store, wakes, own_token }))
+        let open_until = Mutex::new(Instant::now());
+        Ok(Arc::new(Self { mutant, behaviour, backends, store, wakes, own_token, open_until }))
     }
 
     fn is(&self, mutant: Mutant) -> bool {
@@ -95,6 +99,9 @@ impl Engine {
         let (head, body) = request.into_parts();
         let body = body.collect().await.map_err(|_| 400_u16)?.to_bytes();
         let Some(identity) = self.identity(&head)? else { return self.handle(&head).await };
+        if Instant::now() < *lock(&self.open_until) {
+            return Err(503);
+        }
         let token = match self.await_turn(identity, self.fingerprint(&head, &body)).await? {
             Turn::Run(token) => token,
             Turn::Replay(stored) => {
@@ -182,7 +189,8 @@ impl Engine {
             Duration::ZERO
         };
         let (mut next_poll, mut deadline) = (Instant::now(), Instant::now() + wait);
-        let mut gap = if self.mutant > Plain { self.behaviour.max_poll } else { FIRST_GAP };
+        let mut gap =
+            if self.mutant.polls_steadily() { self.behaviour.max_poll } else { FIRST_GAP };
         let mut registration = self.wakes.table.register(identity);
         let (mut is_first, mut was_woken) = (true, false);
         loop {
@@ -232,13 +240,16 @@ impl Engine {
         let lifetimes = Lifetimes { lease: options.lease, ttl: options.ttl };
         let mut token =
             if self.is(TokenPerServer) { self.own_token } else { new_token(&self.backends) };
-        let try_once = || {
+        let mut try_once = || {
             if self.is(RetriesWithNewToken) {
                 token = new_token(&self.backends);
             }
             self.store.claim(identity, fingerprint, token, lifetimes)
         };
-        let claim = self.call(try_once).await;
+        let mut claim = self.call(&mut try_once).await;
+        if self.is(DeafTwoCallPoller) && matches!(claim, Ok(Claim::Running(_))) {
+            claim = self.call(&mut try_once).await;
+        }
         (token, claim)
     }
 
@@ -281,6 +292,11 @@ impl Engine {
                 answer => answer,
             }
         };
-        timeout(deadline, tries).await.unwrap_or_else(|elapsed| Err(StoreError::unknown(elapsed)))
+        let answer =
+            timeout(deadline, tries).await.unwrap_or_else(|late| Err(StoreError::unknown(late)));
+        if answer.is_err() {
+            *lock(&self.open_until) = Instant::now() + self.mutant.breaker_time();
+        }
+        answer
     }
 }

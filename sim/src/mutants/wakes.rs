@@ -88,7 +88,11 @@ impl Table {
 
 impl Sink for Table {
     fn wake(&self, identity: Identity) {
-        let most = if self.mutant == Mutant::WakesOneWaiter { 1 } else { usize::MAX };
+        let most = match self.mutant {
+            Mutant::WakesOneWaiter => 1,
+            mutant if mutant.is_deaf() => 0,
+            _ => usize::MAX,
+        };
         lock(&self.waiters)
             .get(identity.as_bytes())
             .into_iter()
@@ -98,7 +102,12 @@ impl Sink for Table {
     }
 
     fn reconnected(&self) {
-        lock(&self.waiters).values().flatten().for_each(|waiter| waiter.notify_one());
+        let mut waiters = lock(&self.waiters);
+        match self.mutant {
+            Mutant::NewNotifier => waiters.clear(),
+            mutant if mutant.is_deaf() => {}
+            _ => waiters.values().flatten().for_each(|waiter| waiter.notify_one()),
+        }
     }
 
     fn failed(&self, _: BoxError) {}

@@ -235,6 +235,10 @@ impl<'a> Story<'a> {
             Overheard { payload } => format!("the channel carries \"{}\"", detail(payload)),
             Stalled { length } => format!("the harness itself was {} late", span(*length)),
             Unmet { step, message } => format!("step {step} is not met: {}", detail(message)),
+            Trial { held_by: Some(_), .. } => {
+                "a trial ends, in which notifications were held back".to_owned()
+            }
+            Trial { .. } => "a trial ends, in which notifications were let through".to_owned(),
             Settling => "the steps are over, and every fault and handler is let go".to_owned(),
             End => "the run ends".to_owned(),
         }

@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::{Expect, Finish, Plain, Scenario, Send, Step};
-use crate::terms::{Database, Fault, FaultKind, ServerId, Site, unknown};
+use crate::terms::{Database, Fault, FaultKind, Rule, ServerId, Site, unknown};
 
 const MAX_STEPS: usize = 20_000;
 const MAX_REQUESTS: usize = 20_000;
+const MAX_TRIAL_REQUESTS: usize = 64;
+const MAX_TRIAL_WAITS: Duration = Duration::from_secs(10);
 const MAX_SERVERS: ServerId = 16;
 /// For all the `wait` steps together, and for any other one duration that has to be sat out.
 const MAX_DURATION: Duration = Duration::from_secs(60 * 60);
@@ -33,6 +35,10 @@ impl Scenario {
         let mut so_far = SoFar { servers: self.servers.unwrap_or(MAX_SERVERS), ..SoFar::default() };
         for (index, step) in self.steps.iter().enumerate() {
             so_far.admit(step).map_err(|problem| (Place::Step(index), problem))?;
+            if let Step::Plain(Plain::Prove(waiter)) = step {
+                check_trial(waiter, self.trial(index, waiter))
+                    .map_err(|problem| (Place::Step(index), problem))?;
+            }
         }
         Ok(())
     }
@@ -55,6 +61,11 @@ impl Scenario {
             "servers",
             self.servers.is_none_or(is_fleet),
             &format!("the limit is 1 to {MAX_SERVERS} servers"),
+        )?;
+        at(
+            "checks",
+            !self.checks.contains(&Rule::Expectation),
+            "`expectation` is no rule to check: `expect` steps always apply",
         )?;
         at("tick", self.tick.is_none_or(is_tick), "`tick` must be 1 to 10 whole milliseconds")?;
         at(
@@ -128,6 +139,39 @@ impl<'a> SoFar<'a> {
             Step::Plain(_) => Ok(()),
         }
     }
+}
+
+/// A trial is played many times, so it must be a whole, small story of its own.
+fn check_trial(waiter: &str, steps: Option<&[Step]>) -> Result<(), String> {
+    let steps = steps.ok_or(format!(
+        "`prove` needs a request that was sent with a key, and `{waiter}` is none"
+    ))?;
+    let sends = || steps.iter().filter_map(Step::as_send);
+    let plays = "`prove` plays the steps since its request's key was first sent";
+    let mut mentioned = steps.iter().flat_map(Step::mentions);
+    if let Some(name) = mentioned.find(|name| sends().all(|send| send.name != *name)) {
+        return Err(format!("{plays}, and they name `{name}`, which was sent before"));
+    }
+    let is_prove = |step: &Step| matches!(step, Step::Plain(Plain::Prove(_)) | Step::Plant(_));
+    ensure(!steps.iter().any(is_prove), format!("{plays}, which may hold no `prove` or `plant`"))?;
+    let is_finish = |step: &Step| matches!(step, Step::Finish(_));
+    ensure(
+        steps.iter().any(is_finish),
+        format!("{plays}, and they need a `finish` for `{waiter}` to wait for"),
+    )?;
+    let requests: usize = sends().map(|send| send.copies.unwrap_or(1)).sum();
+    ensure(
+        requests <= MAX_TRIAL_REQUESTS,
+        format!("{plays}: the limit is {MAX_TRIAL_REQUESTS} requests"),
+    )?;
+    let waits = steps.iter().filter_map(|step| match step {
+        Step::Plain(Plain::Wait(length)) => Some(*length),
+        _ => None,
+    });
+    ensure(
+        waits.sum::<Duration>() <= MAX_TRIAL_WAITS,
+        format!("{plays}: the limit is 10 s of waits"),
+    )
 }
 
 fn check_send(send: &Send) -> Result<(), String> {

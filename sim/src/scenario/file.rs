@@ -12,8 +12,18 @@ use super::{Options, Scenario, Step};
 use crate::source::{FileError, Source, with_nearest_name};
 use crate::terms::unknown;
 
-const PLAIN_VERBS: [&str; 8] =
-    ["wait", "running", "tried", "answered", "disconnect", "hit", "listening", "inspect"];
+const PLAIN_VERBS: [&str; 10] = [
+    "wait",
+    "running",
+    "tried",
+    "answered",
+    "disconnect",
+    "hit",
+    "listening",
+    "serving",
+    "prove",
+    "inspect",
+];
 const OTHER_VERBS: [&str; 7] = ["send", "finish", "expect", "fault", "heal", "reported", "plant"];
 
 impl Scenario {

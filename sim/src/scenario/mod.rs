@@ -109,6 +109,16 @@ impl Scenario {
         self.servers.unwrap_or_else(|| named.fold(2, ServerId::max))
     }
 
+    /// The steps that a `prove` step for `waiter` at `index` plays again: those since the first
+    /// request with the waiter's key was sent.
+    pub fn trial(&self, index: usize, waiter: &str) -> Option<&[Step]> {
+        let earlier = &self.steps[..index];
+        let key =
+            earlier.iter().filter_map(Step::as_send).find(|it| it.name == waiter)?.key.as_ref()?;
+        let has_key = |step: &Step| step.as_send().is_some_and(|it| it.key.as_ref() == Some(key));
+        Some(&earlier[earlier.iter().position(has_key)?..])
+    }
+
     /// The circumstances of a run in which the servers take the profiles of `fleet` in turn.
     pub fn setup(
         &self,

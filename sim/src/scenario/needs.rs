@@ -9,7 +9,7 @@ use crate::profile::{
 };
 use crate::terms::{Notifier, Pair, named};
 
-/// A live run allows a wake 400 ms, so a server that only polls is late only if it polls less often.
+/// A live run allows a wake 400 ms. Without a `prove` step, only a longer gap shows a missed one.
 const SPARSE_POLL: Duration = Duration::from_millis(500);
 
 named! {
@@ -27,6 +27,8 @@ named! {
         PromptMismatch = "prompt-mismatch",
         /// no lease frees a dead holder's key (freed_by)
         Lease = "lease",
+        /// nothing frees a dead holder's key (freed_by)
+        Freeing = "freeing",
         /// a live holder's lease never ends (freed_by, renews)
         LapsingLease = "lapsing-lease",
         /// leases are not renewed (renews)
@@ -51,6 +53,8 @@ named! {
         Relisten = "relisten",
         /// store calls have no deadline (store_deadline)
         StoreDeadline = "store-deadline",
+        /// a server may refuse for ever after a store fault (store_back_off)
+        BackOffEnds = "back-off-ends",
         /// the records have a layout of their own (layout)
         SharedLayout = "shared-layout",
         /// only the reference is held to this
@@ -81,6 +85,7 @@ impl Need {
             Self::SparsePolls => behaviour.max_poll >= SPARSE_POLL,
             Self::PromptMismatch => !behaviour.mismatch_waits,
             Self::Lease => behaviour.freed_by == FreedBy::Lease,
+            Self::Freeing => behaviour.freed_by != FreedBy::Never,
             Self::LapsingLease => behaviour.freed_by == FreedBy::Lease && !behaviour.renews,
             Self::Renewal => behaviour.renews || profile.is_reference,
             Self::Release => releasing_status(behaviour).is_some(),
@@ -93,6 +98,7 @@ impl Need {
             Self::Bytes => behaviour.bodies == Bodies::Bytes,
             Self::Relisten => behaviour.relisten_within.is_some(),
             Self::StoreDeadline => behaviour.store_deadline.is_some(),
+            Self::BackOffEnds => behaviour.store_back_off.is_some(),
             Self::SharedLayout => profile.layout == Layout::Spec,
             Self::Reference => profile.is_reference,
             Self::Live => world == WorldKind::Live,
@@ -134,6 +140,8 @@ impl Step {
         let mut needs = match self {
             Self::Send(send) => send.needs(),
             Self::Plant(_) | Self::Plain(Plain::Inspect(_)) => vec![Need::Live, Need::SharedLayout],
+            Self::Plain(Plain::Prove(_)) => vec![Need::Notifier, Need::Waiting],
+            Self::Plain(Plain::Serving(_)) => vec![Need::BackOffEnds],
             Self::Fault(fault) if !fault.kind.applies_to(pair) => {
                 return Some(format!("{} has nothing to act on", fault.kind));
             }

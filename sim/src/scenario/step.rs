@@ -53,6 +53,12 @@ pub enum Plain {
     Hit(FaultKind),
     /// Waits until this server is listening, for as long as its profile allows.
     Listening(ServerId),
+    /// Sends this server requests with fresh keys until it serves one, for as long as its profile
+    /// lets it back off.
+    Serving(ServerId),
+    /// Shows that a notification, and not a poll, ended this request's wait: plays the steps since
+    /// its key was first sent again and again, and holds the notification back in half of them.
+    Prove(String),
     /// Reads this request's record straight from the store, for the `layout` rule.
     Inspect(String),
 }
@@ -229,6 +235,14 @@ impl Step {
         Self::Plain(Plain::Wait(length))
     }
 
+    /// The step, if it sends a request.
+    pub fn as_send(&self) -> Option<&Send> {
+        match self {
+            Self::Send(send) => Some(send),
+            _ => None,
+        }
+    }
+
     /// The request that this step brings in.
     pub fn introduces(&self) -> Option<&str> {
         match self {
@@ -246,7 +260,8 @@ impl Step {
             Self::Expect(expect) => [Some(&expect.name), expect.replays.as_ref()],
             Self::Fault(fault) => [fault.key_of.as_ref(), None],
             Self::Plain(
-                Running(name) | Tried(name) | Answered(name) | Disconnect(name) | Inspect(name),
+                Running(name) | Tried(name) | Answered(name) | Disconnect(name) | Inspect(name)
+                | Prove(name),
             ) => [Some(name), None],
             _ => [None, None],
         };
@@ -258,7 +273,8 @@ impl Step {
         match self {
             Self::Send(send) => send.to,
             Self::Fault(Fault { on, .. }) | Self::Heal(Heal { on, .. }) => *on,
-            Self::Reported(Reported { on, .. }) | Self::Plain(Plain::Listening(on)) => Some(*on),
+            Self::Reported(Reported { on, .. })
+            | Self::Plain(Plain::Listening(on) | Plain::Serving(on)) => Some(*on),
             _ => None,
         }
     }

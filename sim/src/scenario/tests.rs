@@ -65,6 +65,7 @@ fn input_past_a_limit_is_refused() {
 fn every_built_in_scenario_survives_being_written_and_read() {
     for scenario in built_in() {
         assert!(!scenario.about.is_empty(), "{} does not say what it shows", scenario.name);
+        assert!(!scenario.checks.is_empty(), "{} names no rule to check", scenario.name);
         assert_eq!(Scenario::parse(&scenario.name, &scenario.to_toml()).unwrap(), scenario);
     }
 }

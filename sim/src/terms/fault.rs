@@ -125,6 +125,18 @@ impl FaultKind {
         matches!(self, Self::CloseNotifier | Self::ReplaceNotifier)
     }
 
+    /// Whether it answers a store call with an error.
+    pub fn is_refusal(self) -> bool {
+        matches!(self, Self::RefuseWrites | Self::SerializationFailure)
+    }
+
+    /// Whether it closes the connection that it hits.
+    pub fn closes_connections(self) -> bool {
+        use FaultKind::*;
+        matches!(self, CutBeforeWrite | CutAfterWrite)
+            || self.site() == Site::Listener && self != DeafenListener
+    }
+
     /// Whether it happens once and is then over, with nothing to heal.
     pub fn is_momentary(self) -> bool {
         use FaultKind::*;

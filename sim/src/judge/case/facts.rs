@@ -1,19 +1,10 @@
-//! A history's events, gathered by the request, run, fault and server that they are about.
-//!
-//! Nothing is inferred here. If something ends twice, the first ending counts.
-
-use std::collections::HashMap;
-use std::hash::Hash;
+//! A history's events, sorted by the request, run, fault and server that they are about.
 
 use super::outcome::Outcome;
 use super::protocol::Key;
-use crate::history::{About, Fate, History, Record, Request, RequestId, Response, What};
-use crate::judge::time::{Moment, NEVER, Span, Tally, Time, micros, span};
-use crate::profile::PathRole;
-use crate::terms::{Fault, ServerId};
-
-/// Keys that agree on this many bytes, in either case, are of one family.
-const FAMILY_PREFIX: usize = 32;
+use crate::history::{About, Fate, FaultId, Record, Request, RequestId, Response};
+use crate::judge::time::{Moment, Span, Tally, Time, span, within};
+use crate::terms::{Database, Fault, Pair, ServerId, Site};
 
 /// One request, and what came of it.
 pub(in crate::judge) struct Exchange<'a> {
@@ -26,8 +17,8 @@ pub(in crate::judge) struct Exchange<'a> {
     pub closed: Moment,
     pub closing: Closing<'a>,
     pub key: Key,
-    /// The ledger of its scope and key, if the key is valid.
-    pub ledger: Option<usize>,
+    /// Shared by requests with one scope and key, if the key is valid.
+    pub identity: Option<usize>,
     /// Shared by keys that a careless subject, or a search of the wire, could take for one another.
     pub family: Option<usize>,
     /// Shared by requests that count as the same one.
@@ -77,10 +68,33 @@ pub(in crate::judge) struct Run<'a> {
 /// One fault, and where it acted.
 pub(in crate::judge) struct Injection<'a> {
     pub plan: &'a Fault,
+    /// The database that it stops, if it is an outage.
+    pub database: Option<Database>,
     pub began: Option<Moment>,
-    /// [`NEVER`] if it did not end.
+    /// The end of the history, if it did not end before.
     pub ended: Time,
     pub hits: Vec<Hit>,
+}
+
+impl Injection<'_> {
+    /// The times that it acted on `server`. An outage acts on every server.
+    pub fn hits_on(&self, server: ServerId) -> impl DoubleEndedIterator<Item = &Hit> {
+        let is_outage = self.plan.kind.site() == Site::Database;
+        self.hits.iter().filter(move |hit| hit.server == server || is_outage)
+    }
+
+    pub fn hit_during(&self, server: ServerId, window: Span) -> bool {
+        within(&self.hits, window, |hit| hit.at).iter().any(|hit| hit.server == server)
+    }
+
+    pub fn is_outage_of(&self, database: Option<Database>) -> bool {
+        database.is_some() && self.database == database
+    }
+
+    /// Whether it is on the store, or on the way to it.
+    pub fn is_on_store(&self, pair: Pair) -> bool {
+        self.plan.kind.site() == Site::Store || self.is_outage_of(Some(pair.store))
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -99,6 +113,19 @@ pub(in crate::judge) struct Call {
     pub drained: Time,
 }
 
+impl Call {
+    pub fn is_replied(&self) -> bool {
+        matches!(self.ended, Some((_, Fate::Replied)))
+    }
+}
+
+/// One round of a `prove` step.
+pub(in crate::judge) struct Trial<'a> {
+    pub step: usize,
+    pub waiters: &'a [RequestId],
+    pub held_by: Option<FaultId>,
+}
+
 /// Notifications that were handed to a server.
 pub(in crate::judge) struct Delivery {
     pub at: Time,
@@ -112,6 +139,9 @@ pub(in crate::judge) struct Delivery {
 pub(in crate::judge) struct Traffic<'a> {
     pub calls: Vec<Call>,
     pub announcements: Vec<(Time, About)>,
+    /// Whether any of them was part of a store call.
+    pub announces_in_calls: bool,
+    pub closed_connections_used: Vec<(Time, Database)>,
     pub deliveries: Vec<Delivery>,
     pub subscribe_attempts: Vec<Moment>,
     /// How many of its connections were listening, from each time on.
@@ -130,197 +160,16 @@ pub(in crate::judge) struct Facts<'a> {
     pub faults: Vec<Injection<'a>>,
     /// By server id. The harness's own is first.
     pub traffic: Vec<Traffic<'a>>,
-    /// The requests of each ledger.
-    pub keys: Vec<Vec<usize>>,
-    /// The ledgers of each family.
+    /// The requests of each identity.
+    pub identities: Vec<Vec<usize>>,
+    /// The identities of each family.
     pub families: Vec<Vec<usize>>,
     pub stalls: Vec<Span>,
     pub inspections: Vec<(Moment, usize, Option<&'a Record>)>,
     pub overheard: Vec<(Moment, &'a str)>,
     pub leaks: Vec<(Moment, ServerId, &'a str, u32)>,
     pub unmet: Option<(Moment, usize, &'a str)>,
+    pub trials: Vec<Trial<'a>>,
     pub settling: Option<Moment>,
-}
-
-impl<'a> Facts<'a> {
-    pub fn gather(history: &'a History, end: Moment) -> Self {
-        let traffic = (0..=history.setup.servers.len()).map(|_| Traffic::default()).collect();
-        let mut facts = Self { traffic, ..Self::default() };
-        let mut calls = Vec::new();
-        for (event, happened) in history.events.iter().enumerate() {
-            let now = Moment { at: micros(happened.at), event };
-            if let What::Sent { request: id, name, server, sent } = &happened.what {
-                facts.of(*server).arrivals.add(now.at, 1);
-                facts.requests.push(Exchange {
-                    id: *id,
-                    name,
-                    server: *server,
-                    request: sent,
-                    sent: now,
-                    closed: end,
-                    closing: Closing::Outwaited,
-                    key: Key::read(
-                        &sent.key_headers,
-                        history.setup.server(*server).behaviour.key_syntax,
-                    ),
-                    ledger: None,
-                    family: None,
-                    fingerprint: 0,
-                    run: None,
-                    rerun: None,
-                    outcome: Outcome::Nothing,
-                });
-            }
-            facts.note_progress(now, &happened.what);
-            facts.note_traffic(now, &happened.what, &mut calls);
-            facts.note_harness(now, &happened.what);
-        }
-        for traffic in &mut facts.traffic {
-            let mut drained = 0;
-            for call in &mut traffic.calls {
-                drained = call.ended.map_or(NEVER, |(ended, _)| ended.at).max(drained);
-                call.drained = drained;
-            }
-        }
-        facts.group_by_key(history);
-        facts
-    }
-
-    fn of(&mut self, server: ServerId) -> &mut Traffic<'a> {
-        &mut self.traffic[usize::from(server)]
-    }
-
-    fn note_progress(&mut self, now: Moment, what: &'a What) {
-        match what {
-            What::Answered { request, response } => {
-                self.close(*request, now, Closing::Answered(response))
-            }
-            What::Broken { request, cause } => self.close(*request, now, Closing::Broken(cause)),
-            What::Disconnected { request } => self.close(*request, now, Closing::Disconnected),
-            What::RunStarted { request, .. } => {
-                let request = *request as usize;
-                let Exchange { run, rerun, .. } = &mut self.requests[request];
-                if *run.get_or_insert(self.runs.len()) != self.runs.len() {
-                    rerun.get_or_insert(now);
-                }
-                self.runs.push(Run {
-                    request,
-                    started: now,
-                    ended: None,
-                    abandoned: None,
-                    response: None,
-                    replayed: None,
-                });
-            }
-            What::RunEnded { run, response } if self.runs[*run as usize].ended.is_none() => {
-                let run = &mut self.runs[*run as usize];
-                (run.ended, run.response) = (Some(now), response.as_deref());
-            }
-            What::RunAbandoned { run } => _ = self.runs[*run as usize].abandoned.get_or_insert(now),
-            _ => {}
-        }
-    }
-
-    fn close(&mut self, request: RequestId, now: Moment, closing: Closing<'a>) {
-        let request = &mut self.requests[request as usize];
-        if request.closing == Closing::Outwaited {
-            (request.closed, request.closing) = (now, closing);
-            self.traffic[usize::from(request.server)].departures.add(now.at, 1);
-        }
-    }
-
-    /// `calls` has each call's server, and its place among that server's calls.
-    fn note_traffic(&mut self, now: Moment, what: &'a What, calls: &mut Vec<(ServerId, usize)>) {
-        match *what {
-            What::CallSent { server, about, .. } => {
-                calls.push((server, self.of(server).calls.len()));
-                self.of(server).calls.push(Call { sent: now, about, ended: None, drained: NEVER });
-            }
-            What::CallEnded { call, fate } => {
-                let (server, place) = calls[call as usize];
-                self.of(server).calls[place].ended.get_or_insert((now, fate));
-            }
-            What::SubscribeSent { server } => self.of(server).subscribe_attempts.push(now),
-            What::Subscribed { server } => {
-                self.of(server).subscriptions.add(now.at, 1);
-                self.count_listeners(server, now.at, 1);
-            }
-            What::Unsubscribed { server } => self.count_listeners(server, now.at, -1),
-            What::Announced { server, about, .. } => {
-                self.of(server).announcements.push((now.at, about))
-            }
-            What::Notified { server, about, count, forged } => {
-                self.of(server).deliveries.push(Delivery { at: now.at, about, count, forged });
-            }
-            What::Crashed { server, ref detail } => {
-                _ = self.of(server).crash.get_or_insert((now, detail))
-            }
-            _ => {}
-        }
-    }
-
-    fn count_listeners(&mut self, server: ServerId, at: Time, change: i32) {
-        let listeners = &mut self.of(server).listeners;
-        listeners.push((
-            at,
-            listeners.last().map_or(0, |&(_, count)| count).saturating_add_signed(change),
-        ));
-    }
-
-    fn note_harness(&mut self, now: Moment, what: &'a What) {
-        match what {
-            What::FaultArmed { plan, .. } => {
-                self.faults.push(Injection { plan, began: None, ended: NEVER, hits: Vec::new() });
-            }
-            What::FaultBegan { fault } => _ = self.faults[*fault as usize].began.get_or_insert(now),
-            &What::FaultHit { fault, server, about } => {
-                self.faults[fault as usize].hits.push(Hit { at: now.at, server, about });
-            }
-            What::FaultEnded { fault } => self.faults[*fault as usize].ended = now.at,
-            What::Stalled { length } => self.stalls.push(span(now.at - micros(*length), now.at)),
-            What::Inspected { request, record } => {
-                self.inspections.push((now, *request as usize, record.as_deref()))
-            }
-            What::Overheard { payload } => self.overheard.push((now, payload)),
-            What::Leaked { server, what, count } => self.leaks.push((now, *server, what, *count)),
-            What::Unmet { step, message } => _ = self.unmet.get_or_insert((now, *step, message)),
-            What::Settling => _ = self.settling.get_or_insert(now),
-            _ => {}
-        }
-    }
-
-    /// A fleet shares its keys, so a part of a request counts only if it counts on every server.
-    fn group_by_key(&mut self, history: &History) {
-        let fleet = || history.setup.servers.iter().map(|server| &server.behaviour);
-        let is_scoped = fleet().all(|behaviour| behaviour.scoped);
-        let path_is = |role| fleet().all(|behaviour| behaviour.path == role);
-        let (path_names, path_marks) =
-            (path_is(PathRole::Identity), path_is(PathRole::Fingerprint));
-        let (mut ledgers, mut families, mut fingerprints) =
-            (HashMap::new(), HashMap::new(), HashMap::new());
-        for (index, exchange) in self.requests.iter_mut().enumerate() {
-            let Some(key) = exchange.key.text() else { continue };
-            let Request { scope, target, body, .. } = exchange.request;
-            let path = target.split('?').next().filter(|_| path_names);
-            let ledger = number(&mut ledgers, (is_scoped.then_some(scope), path, key));
-            let family =
-                number(&mut families, key[..key.len().min(FAMILY_PREFIX)].to_ascii_lowercase());
-            exchange.fingerprint = number(&mut fingerprints, (path_marks.then_some(target), body));
-            (exchange.ledger, exchange.family) = (Some(ledger), Some(family));
-            if family == self.families.len() {
-                self.families.push(Vec::new());
-            }
-            if ledger == self.keys.len() {
-                self.keys.push(Vec::new());
-                self.families[family].push(ledger);
-            }
-            self.keys[ledger].push(index);
-        }
-    }
-}
-
-/// Numbers values in the order of their first appearance.
-fn number<T: Hash + Eq>(numbers: &mut HashMap<T, usize>, value: T) -> usize {
-    let next = numbers.len();
-    *numbers.entry(value).or_insert(next)
+    pub end: Moment,
 }

@@ -1,26 +1,23 @@
-//! One history, arranged for questioning: its facts, each server's troubles, and what is allowed for.
+//! One history, arranged for the rules: its facts, and each server's limits and allowances.
 
-mod disturbance;
 mod facts;
+mod gather;
+mod limits;
 mod notifier;
 mod outcome;
 pub(super) mod protocol;
+mod timing;
+mod wording;
 
-pub(super) use disturbance::{Trouble, Troubles};
-pub(super) use facts::{Call, Closing, Exchange, Facts, Injection, Run, Traffic};
+pub(super) use facts::{Call, Closing, Exchange, Facts, Injection, Run, Traffic, Trial};
+pub(super) use limits::Limits;
 pub(super) use outcome::{Outcome, is_marked};
 
-use super::time::{Moment, Ms, Span, Time, micros, span, within};
-use crate::history::{About, Fate, History, Setup};
-use crate::profile::{Behaviour, InFlight, Layout};
-use crate::terms::{FaultKind, HARNESS, ServerId};
-
-/// The hops in one errand to the store: getting there and back, with a new connection, its
-/// handshake, a prepare or a script load, and a second call.
-const TRIP_HOPS: Time = 16;
-/// This many requests at once need not queue. Each further one may cost the others half a hop.
-const UNCROWDED: i64 = 4;
-const MAX_CROWD: i64 = 4_096;
+use super::allowance::{self, Allowance, Allowances, Kind};
+use super::time::{Moment, Span, Time, Timeline, micros, span, within};
+use crate::history::{About, Event, Fate, Setup};
+use crate::profile::{Behaviour, Layout};
+use crate::terms::{FaultKind, ServerId};
 
 /// What the rules may ask about a run.
 pub(super) struct Case<'a> {
@@ -32,36 +29,35 @@ pub(super) struct Case<'a> {
     pub hop: Time,
     /// How far a timer or a stored time can be off.
     pub drift: Time,
-    /// When the store may have lost its data.
-    pub wipes: Vec<Span>,
     /// Whether the history shows store calls at all.
     pub sees_calls: bool,
-    troubles: Vec<Troubles>,
+    /// By server id, like the facts' traffic.
+    limits: Vec<Limits>,
+    allowances: Vec<Allowances>,
+    notifier_faults: Vec<Timeline<(Time, FaultKind)>>,
 }
 
 impl<'a> Case<'a> {
-    pub fn new(history: &'a History) -> Self {
-        let setup = &history.setup;
-        let at = history.events.last().map_or(0, |last| micros(last.at));
-        let end = Moment { at, event: history.events.len().saturating_sub(1) };
-        let mut facts = Facts::gather(history, end);
+    pub fn new(setup: &'a Setup, events: &'a [Event]) -> Self {
+        let mut facts = Facts::gather(setup, events);
         outcome::classify(&mut facts, setup);
         let grain = setup.servers.iter().map(|server| micros(server.behaviour.clock_grain)).max();
-        let is_wipe = |fault: &&Injection<'_>| {
-            fault.plan.kind == FaultKind::WipeDatabase
-                && fault.plan.database.is_none_or(|it| it == setup.pair.store)
-        };
-        let wipes = facts.faults.iter().filter(is_wipe);
+        let ids = (0..=ServerId::MAX).take(facts.traffic.len());
+        let limits = Vec::from_iter(ids.map(|id| Limits::new(setup.server(id), setup.settings)));
         Self {
             setup,
-            end,
+            end: facts.end,
             lease: micros(setup.settings.lease),
             ttl: micros(setup.settings.ttl),
             hop: micros(setup.precision.hop),
             drift: micros(setup.precision.clock) + grain.unwrap_or(0),
-            wipes: wipes.filter_map(|wipe| Some(span(wipe.hits.first()?.at, wipe.ended))).collect(),
             sees_calls: facts.traffic.iter().any(|traffic| !traffic.calls.is_empty()),
-            troubles: disturbance::survey(&facts, setup),
+            allowances: allowance::grant(&facts, setup, &limits),
+            notifier_faults: (0..=ServerId::MAX)
+                .zip(&limits)
+                .map(|(server, &limits)| notifier::faults(&facts, setup.pair, server, limits))
+                .collect(),
+            limits,
             facts,
         }
     }
@@ -75,16 +71,46 @@ impl<'a> Case<'a> {
         &self.setup.server(server).behaviour
     }
 
-    pub fn is_reference(&self, server: ServerId) -> bool {
-        self.setup.server(server).is_reference
+    pub fn limits(&self, server: ServerId) -> Limits {
+        self.limits[usize::from(server)]
     }
 
-    pub fn troubles(&self, server: ServerId) -> &Troubles {
-        &self.troubles[usize::from(server)]
+    pub fn allowed(&self, server: ServerId) -> &Allowances {
+        &self.allowances[usize::from(server)]
     }
 
     pub fn traffic(&self, server: ServerId) -> &Traffic<'a> {
         &self.facts.traffic[usize::from(server)]
+    }
+
+    /// The allowance for `server` not to be there at some time in `window`.
+    pub fn down(&self, server: ServerId, window: Span) -> Option<Allowance> {
+        self.allowed(server).find(&[Kind::Down], window)
+    }
+
+    /// The allowance for work on the store that took all of `window` to have failed. Short delays
+    /// can add up to a timeout.
+    pub fn failure(&self, server: ServerId, window: Span) -> Option<Allowance> {
+        let allowed = self.allowed(server);
+        allowed.find(&[Kind::BackOff], window).or_else(|| {
+            let delay = allowed.find(Kind::DELAYS, window)?;
+            let delayed = allowed.total(Kind::Slow, window) + allowed.total(Kind::Paused, window);
+            let longest = window.length().min(delayed + self.operation_time(server, window.from));
+            (longest >= self.limits(server).patience).then_some(delay)
+        })
+    }
+
+    /// Whether work that took all of `window` took long enough to be given up. That allows nothing, but
+    /// live, a failure then may be the machine's doing.
+    pub fn may_time_out(&self, server: ServerId, window: Span) -> bool {
+        window.length() >= self.limits(server).patience
+    }
+
+    /// The allowance for a request whose client left before it ran.
+    pub fn left(&self, request: &Exchange<'_>) -> Option<Allowance> {
+        let left =
+            self.allowed(request.server).find_for(request, &[Kind::ClientLeft], request.life());
+        left.filter(|_| request.run.is_none())
     }
 
     /// The request's first run.
@@ -97,48 +123,14 @@ impl<'a> Case<'a> {
         self.run_of(request).map_or(request.closed, |run| run.started)
     }
 
-    /// How long a duplicate waits on `server`.
-    pub fn wait(&self, server: ServerId) -> Time {
-        match self.behaviour(server).in_flight {
-            InFlight::Wait => micros(self.setup.settings.wait),
-            InFlight::Reject => 0,
-        }
+    /// From its sending until then.
+    pub fn waiting(&self, request: &Exchange<'_>) -> Span {
+        span(request.sent.at, self.resolved(request).at)
     }
 
-    /// The longest that an undisturbed errand to the store can take around `at`.
-    pub fn trip(&self, server: ServerId, at: Time) -> Time {
-        let (traffic, alone) = (self.traffic(server), TRIP_HOPS * self.hop);
-        let crowd = traffic.arrivals.until(at + alone) - traffic.departures.until(at - alone);
-        alone + (crowd - UNCROWDED).clamp(0, MAX_CROWD) * self.hop / 2
-    }
-
-    /// When an errand to the store that began at `start` is surely over.
-    pub fn trip_end(&self, server: ServerId, start: Time) -> Time {
-        self.troubles(server).done_by(start, self.trip(server, start))
-    }
-
-    /// The earliest that an errand which was over at `end` can have begun, but not before `floor`.
-    pub fn trip_start(&self, server: ServerId, end: Time, floor: Time) -> Time {
-        self.troubles(server).begun_after(end, self.trip(server, end), floor)
-    }
-
-    /// Whether work on the store that took all of `window` can lawfully have failed.
-    pub fn may_have_failed(&self, server: ServerId, window: Span) -> bool {
-        let troubles = self.troubles(server);
-        troubles.any(Trouble::FAILURES, window)
-            || (window.length() >= disturbance::patience(self.setup.server(server))
-                && troubles.any(Trouble::DELAYS, window))
-    }
-
-    /// When the calls that `server` had sent by `time` can no longer take effect.
-    pub fn drained(&self, server: ServerId, time: Time) -> Time {
-        let settled = self.trip_end(server, time);
-        let seen = span(time, time + 2 * self.hop);
-        if !self.sees_calls || self.troubles(server).any(&[Trouble::Paused], seen) {
-            return settled;
-        }
-        let calls = within(&self.traffic(server).calls, span(0, seen.to), |call| call.sent.at);
-        calls.last().map_or(seen.to, |call| call.drained).clamp(seen.to, settled)
+    /// Whether the harness sent it after the last step, to see that its server still serves.
+    pub fn is_probe(&self, request: &Exchange<'_>) -> bool {
+        self.facts.settling.is_some_and(|settling| settling < request.sent)
     }
 
     /// Whether a message of `server`'s that is `about` some key can be about `request`'s.
@@ -148,7 +140,11 @@ impl<'a> Case<'a> {
     }
 
     /// The calls that `request`'s server sent in `window`, and that can have been for it.
-    pub fn calls_for(&self, request: &Exchange<'_>, window: Span) -> impl Iterator<Item = &Call> {
+    pub fn calls_for(
+        &self,
+        request: &Exchange<'_>,
+        window: Span,
+    ) -> impl DoubleEndedIterator<Item = &Call> {
         let calls = within(&self.traffic(request.server).calls, window, |call| call.sent.at);
         calls.iter().filter(move |call| self.concerns(request.server, call.about, request))
     }
@@ -159,42 +155,5 @@ impl<'a> Case<'a> {
             |call: &Call| matches!(call.ended, Some((ended, Fate::Replied)) if ended < to);
         self.calls_for(request, span(from.at, to.at))
             .any(|call| call.sent > from && is_replied(call))
-    }
-
-    /// What became of the request, as the end of a sentence about it.
-    pub fn fate(&self, request: &Exchange<'_>) -> String {
-        match self.run_of(request) {
-            Some(run) => format!("ran at {}", Ms(run.started.at)),
-            None => self.answer(request),
-        }
-    }
-
-    /// What its client saw, as the end of a sentence about it.
-    pub fn answer(&self, request: &Exchange<'_>) -> String {
-        let at = Ms(request.closed.at);
-        match (request.closing, request.outcome) {
-            (_, Outcome::Replay(run)) => {
-                format!(
-                    "got the response of `{}` at {at}",
-                    self.facts.requests[self.facts.runs[run].request].name
-                )
-            }
-            (Closing::Answered(response), _) => format!("got {} at {at}", response.status),
-            (Closing::Broken(cause), _) => format!("lost its connection at {at} ({cause})"),
-            (Closing::Disconnected, _) => format!("had no answer when its client left at {at}"),
-            (Closing::Outwaited, _) => format!("still had no answer at {at}"),
-        }
-    }
-}
-
-/// Shows the request as a sentence first names it.
-impl std::fmt::Display for Exchange<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self.server {
-            HARNESS => write!(f, "`{}` (planted by the harness)", self.name),
-            server => {
-                write!(f, "`{}` (sent to server {server} at {})", self.name, Ms(self.sent.at))
-            }
-        }
     }
 }

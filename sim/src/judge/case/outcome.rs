@@ -43,7 +43,12 @@ pub(super) fn classify(facts: &mut Facts<'_>, setup: &Setup) {
         let Some(response) = request.response() else { continue };
         let behaviour = &setup.server(request.server).behaviour;
         let outcome = match named_run(response).filter(|&run| run < facts.runs.len()) {
-            Some(run) if facts.runs[run].request == index => Outcome::Own,
+            Some(run) if facts.runs[run].request == index => {
+                match is_replaced(facts.runs[run].response, response, behaviour) {
+                    true => made(request, response, behaviour),
+                    false => Outcome::Own,
+                }
+            }
             Some(run) => Outcome::Replay(run),
             None => nameless(facts, request, response)
                 .unwrap_or_else(|| made(request, response, behaviour)),
@@ -61,16 +66,29 @@ pub(in crate::judge) fn is_marked(response: &Response, behaviour: &Behaviour) ->
     response.header(&behaviour.replay_header).any(|value| !value.eq_ignore_ascii_case(b"false"))
 }
 
+/// Whether the server put an error or a conflict in the place of `given`, and left its headers on:
+/// 1. The handler sets its headers on the framework's response, and returns.
+/// 2. The save fails, and the framework's error page sets the status and the body.
+fn is_replaced(given: Option<&Response>, got: &Response, behaviour: &Behaviour) -> bool {
+    let has_other_content = |given: &Response| {
+        given.status != got.status || run_in_body(given).is_some() && run_in_body(got).is_none()
+    };
+    (got.status >= 500 || got.status == behaviour.conflict_status)
+        && given.is_some_and(has_other_content)
+}
+
 /// The run in `x-run`, in the body or in `location`. A subject may have lost or mangled any two.
 fn named_run(response: &Response) -> Option<usize> {
-    let in_body =
-        || after(&response.body, b"\"run\":").or_else(|| after(&response.body, b"\0run "));
     let in_location = || response.header("location").find_map(|value| after(value, b"/orders/"));
     response
         .header("x-run")
         .find_map(|value| leading_number(value))
-        .or_else(in_body)
+        .or_else(|| run_in_body(response))
         .or_else(in_location)
+}
+
+fn run_in_body(response: &Response) -> Option<usize> {
+    after(&response.body, b"\"run\":").or_else(|| after(&response.body, b"\0run "))
 }
 
 fn after(bytes: &[u8], label: &[u8]) -> Option<usize> {
@@ -93,7 +111,7 @@ fn nameless(facts: &Facts<'_>, request: &Exchange<'_>, response: &Response) -> O
     if request.run.is_some() {
         return request.run.filter(fits).map(|_| Outcome::Own);
     }
-    let peers = &facts.keys[request.ledger?];
+    let peers = &facts.identities[request.identity?];
     let earlier =
         &peers[..peers.partition_point(|&peer| facts.requests[peer].sent < request.closed)];
     let latest = earlier.iter().rev().take(NAMELESS_LOOKBACK);
@@ -110,7 +128,7 @@ fn nameless(facts: &Facts<'_>, request: &Exchange<'_>, response: &Response) -> O
 
 fn made(request: &Exchange<'_>, response: &Response, behaviour: &Behaviour) -> Outcome {
     let status = response.status;
-    let may_be_refused = request.run.is_none() && request.ledger.is_some();
+    let may_be_refused = request.run.is_none() && request.identity.is_some();
     match (status == behaviour.conflict_status, status == behaviour.mismatch_status) {
         _ if status == 400 && matches!(request.key, Key::Malformed(_)) => Outcome::BadKey,
         (true, true) if may_be_refused => Outcome::Refusal,

@@ -5,7 +5,7 @@ use sha2::{Digest, Sha256};
 use crate::history::{Octets, Request};
 use crate::profile::KeySyntax;
 
-const MAX_KEY_LENGTH: usize = 255;
+pub(in crate::judge) const MAX_KEY_LENGTH: usize = 255;
 
 /// What a request's `Idempotency-Key` headers amount to.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,18 +1,20 @@
 //! `bounded-load`: nothing spins. Store operations stay within twice the scheduled tries and
 //! delivered wakes, and a refused listener asks again at most 50 times in 10 s.
+//!
+//! A check is a server that made store calls.
 
 use std::collections::BTreeMap;
 
-use crate::judge::case::{Case, Closing, Exchange, Trouble};
+use super::Log;
+use crate::judge::allowance::Kind;
+use crate::judge::case::{Case, Exchange};
 use crate::judge::finding::Finding;
-use crate::judge::ledger::Ledger;
+use crate::judge::key::KeyHistory;
 use crate::judge::time::{
     MILLISECOND, Moment, Ms, SECOND, Span, Tally, Time, micros, span, within,
 };
 use crate::terms::{FaultKind, Rule, ServerId};
 
-/// The calls that one operation may take, such as `BEGIN`, a write, a read and `COMMIT`.
-const CALLS_PER_OPERATION: i64 = 4;
 /// The tries with which a schedule works up to its longest gap, with the first and the last.
 const OPENING_TRIES: i64 = 7;
 /// While the store fails, a call may be retried this often.
@@ -31,14 +33,17 @@ struct Account {
     first_request: Option<usize>,
 }
 
-pub(super) fn of_run(case: &Case<'_>, ledgers: &[Ledger<'_>], found: &mut Vec<Finding>) {
+pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut Log) {
     for server in case.servers() {
-        found.extend(spinning(case, ledgers, server));
-        found.extend(hammering(case, server));
+        if !case.traffic(server).calls.is_empty() {
+            log.count(None);
+        }
+        log.report(spinning(case, keys, server));
+        log.report(hammering(case, server));
     }
 }
 
-fn spinning(case: &Case<'_>, ledgers: &[Ledger<'_>], server: ServerId) -> Option<Finding> {
+fn spinning(case: &Case<'_>, keys: &[KeyHistory<'_>], server: ServerId) -> Option<Finding> {
     let (traffic, requests) = (case.traffic(server), &case.facts.requests);
     let family = |about: Option<u32>| about.and_then(|about| requests[about as usize].family);
     // `None` has what cannot be put down to a key.
@@ -58,20 +63,20 @@ fn spinning(case: &Case<'_>, ledgers: &[Ledger<'_>], server: ServerId) -> Option
     for (index, request) in
         requests.iter().enumerate().filter(|(_, request)| request.server == server)
     {
-        let Some(ledger) = request.ledger else { continue };
+        let Some(key) = request.identity else { continue };
         let account = accounts.entry(request.family).or_default();
         let waiting = waiting(case, request);
         let wakes = account.wakes.during(waiting)
             + whole.wakes.during(waiting)
             + traffic.subscriptions.during(waiting);
         let local_wakes =
-            ledgers[ledger].present(waiting).filter(|hold| hold.run.is_some()).count() as i64;
+            keys[key].present(waiting).filter(|claim| claim.run.is_some()).count() as i64;
         account.operations = account
             .operations
             .saturating_add(scheduled(case, request, waiting) + wakes + local_wakes);
         account.first_request.get_or_insert(index);
     }
-    let width = if case.is_reference(server) { 1 } else { CALLS_PER_OPERATION };
+    let width = i64::from(case.behaviour(server).calls_per_operation);
     let excess = |account: &Account, what: String| {
         let allowed = account.operations.saturating_mul(2 * width);
         let message = format!(
@@ -98,16 +103,14 @@ fn spinning(case: &Case<'_>, ledgers: &[Ledger<'_>], server: ServerId) -> Option
     is_excess(&whole).then(|| excess(&whole, "in all".to_owned()))?
 }
 
-/// A server need not notice that its client has gone.
 fn waiting(case: &Case<'_>, request: &Exchange<'_>) -> Span {
-    let (sent, resolved) = (request.sent.at, case.resolved(request).at);
-    let is_unseen = request.run.is_none() && request.closing == Closing::Disconnected;
-    span(sent, if is_unseen { resolved.max(sent + case.wait(request.server)) } else { resolved })
+    let waiting = case.waiting(request);
+    span(waiting.from, case.left(request).map_or(waiting.to, |unseen| unseen.during.to))
 }
 
 /// The operations that `request` needs with no wake.
 fn scheduled(case: &Case<'_>, request: &Exchange<'_>, waiting: Span) -> i64 {
-    let (behaviour, troubles) = (case.behaviour(request.server), case.troubles(request.server));
+    let (behaviour, allowed) = (case.behaviour(request.server), case.allowed(request.server));
     let tries = OPENING_TRIES + waiting.length() / micros(behaviour.max_poll).max(MILLISECOND);
     let run = case
         .run_of(request)
@@ -117,8 +120,8 @@ fn scheduled(case: &Case<'_>, request: &Exchange<'_>, waiting: Span) -> i64 {
         .map_or(0, |run| RENEWALS_PER_LEASE * run.length() / case.lease.max(MILLISECOND));
     // A release that follows a failed claim is retried after the answer.
     let last = run.map_or(waiting.to, |run| run.to).max(request.closed.at);
-    let active = span(waiting.from, case.trip_end(request.server, last).min(case.end.at));
-    tries + renewals + troubles.total(Trouble::Failing, active) / RETRY_GAP
+    let active = span(waiting.from, case.operation_end(request.server, last).min(case.end.at));
+    tries + renewals + allowed.total(Kind::BackOff, active) / RETRY_GAP
 }
 
 fn hammering(case: &Case<'_>, server: ServerId) -> Option<Finding> {

@@ -1,85 +1,92 @@
 //! `deadline`: a request that does not run is answered within its wait and twice the store's
 //! deadline, not counting pauses. On a healthy store, the wait and one more poll are all it gets.
+//!
+//! A check is a request that waited to the end, or that met a slow or failing store.
 
-use crate::judge::case::{Case, Exchange, Trouble};
+use super::Log;
+use crate::judge::allowance::{Allowance, Kind};
+use crate::judge::case::{Case, Exchange, Outcome};
 use crate::judge::finding::Finding;
+use crate::judge::key::KeyHistory;
 use crate::judge::time::{Ms, Time, micros, span};
+use crate::profile::LastTry;
 use crate::terms::{HARNESS, Rule};
 
-pub(super) fn of_request(case: &Case<'_>, request: &Exchange<'_>) -> Option<Finding> {
-    let (server, wait) = (request.server, case.wait(request.server));
-    if server == HARNESS {
-        return None;
-    }
-    let finding = |at, message| Finding::new(Rule::Deadline, request, at, message).timed();
-    let resolved = case.resolved(request);
-    // Others may finish the sleep in which the wait runs out.
-    let last_gap = if case.is_reference(server) || wait == 0 {
-        0
-    } else {
-        micros(case.behaviour(server).max_poll)
-    };
-    if let Some((due, store)) =
-        overdue(case, request, request.sent.at, wait + last_gap, resolved.at)
-    {
-        let message = format!(
-            "{request} {}, not by {}: its wait is {}, and {}",
-            case.fate(request),
-            Ms(due),
-            Ms(wait),
-            told(store)
-        );
-        return Some(finding(resolved, message).beyond_if(store.is_some()));
-    }
-    let ended = case.run_of(request)?.ended?;
-    let (due, store) = overdue(
-        case,
-        request,
-        ended.at,
-        micros(case.behaviour(server).store_deadline?),
-        request.closed.at,
-    )?;
-    let message = format!(
-        "{request} {}, not by {}: its handler ended at {}, and {}",
-        case.answer(request),
-        Ms(due),
-        Ms(ended.at),
-        told(store)
-    );
-    Some(finding(request.closed, message).with_event(ended).beyond_if(store.is_some()))
+/// When an answer is due.
+struct Due {
+    at: Time,
+    /// The store's deadline, if the store was slow or failing so that it counts.
+    store_deadline: Option<Time>,
 }
 
-/// If `done` is too long after `from`: when it was due, and the store's deadline if that counted.
-fn overdue(
+pub(super) fn check<'c>(case: &'c Case<'c>, _: &[KeyHistory<'c>], log: &mut Log) {
+    for request in case.facts.requests.iter().filter(|request| request.server != HARNESS) {
+        let (behaviour, wait) = (case.behaviour(request.server), case.limits(request.server).wait);
+        let finding = |at, message, due: &Due| {
+            Finding::new(Rule::Deadline, request, at, message)
+                .timed()
+                .beyond_if(due.store_deadline.is_some())
+        };
+        let last_gap = match behaviour.last_try {
+            LastTry::AroundDeadline if wait > 0 => micros(behaviour.max_poll),
+            _ => 0,
+        };
+        let resolved = case.resolved(request);
+        let due = due(case, request, request.sent.at, wait + last_gap, resolved.at);
+        let met_trouble =
+            case.allowed(request.server).find(&[Kind::BackOff, Kind::Slow], case.waiting(request));
+        if matches!(request.outcome, Outcome::Conflict | Outcome::Refusal) || met_trouble.is_some()
+        {
+            log.count_for(case, request, due.as_ref().err().copied());
+        }
+        if let Some(due) = due.ok().filter(|due| resolved.at > due.at) {
+            let (fate, at, wait) = (case.fate(request), Ms(due.at), Ms(wait));
+            let message =
+                format!("{request} {fate}, not by {at}: its wait is {wait}, and {}", due.store());
+            log.report([finding(resolved, message, &due)]);
+        } else if let Some(ended) = case.run_of(request).and_then(|run| run.ended)
+            && let Some(saving) = behaviour.store_deadline.map(micros)
+            && let Ok(due) = self::due(case, request, ended.at, saving, request.closed.at)
+            && request.closed.at > due.at
+        {
+            let (answer, at, end) = (case.answer(request), Ms(due.at), Ms(ended.at));
+            let message = format!(
+                "{request} {answer}, not by {at}: its handler ended at {end}, and {}",
+                due.store()
+            );
+            log.report([finding(request.closed, message, &due).with_event(ended)]);
+        }
+    }
+}
+
+/// When something that may take `length` after `from`, and was `done` then, was due. An error is the
+/// allowance for it never to be.
+fn due(
     case: &Case<'_>,
     request: &Exchange<'_>,
     from: Time,
     length: Time,
     done: Time,
-) -> Option<(Time, Option<Time>)> {
-    let (server, troubles) = (request.server, case.troubles(request.server));
-    if done <= from + length {
-        return None;
-    }
-    let calm =
-        from + length + case.trip(server, from) + case.trip(server, from + length) + case.drift;
-    let (due, store) = match troubles.any(Trouble::SETBACKS, span(from, calm)) {
-        false => (calm, None),
-        true => {
-            let deadline = micros(case.behaviour(server).store_deadline?);
-            (
-                calm + 2 * deadline + troubles.total(Trouble::Paused, span(from, done)),
-                Some(deadline),
-            )
+) -> Result<Due, Allowance> {
+    let (server, allowed) = (request.server, case.allowed(request.server));
+    let tries = case.operation_time(server, from) + case.operation_time(server, from + length);
+    let calm = from + length + tries + case.drift;
+    let due = match allowed.find(Kind::SETBACKS, span(from, calm)) {
+        None => Due { at: calm, store_deadline: None },
+        Some(setback) => {
+            let deadline = micros(case.behaviour(server).store_deadline.ok_or(setback)?);
+            let at = calm + 2 * deadline + allowed.total(Kind::Paused, span(from, done));
+            Due { at, store_deadline: Some(deadline) }
         }
     };
-    (done > due && !troubles.any(&[Trouble::Down], span(request.sent.at, due)))
-        .then_some((due, store))
+    case.down(server, span(request.sent.at, due.at.min(done))).map_or(Ok(due), Err)
 }
 
-fn told(store_deadline: Option<Time>) -> String {
-    match store_deadline {
-        Some(deadline) => format!("a store call may hold it for {} at most", Ms(deadline)),
-        None => "its store was healthy".to_owned(),
+impl Due {
+    fn store(&self) -> String {
+        match self.store_deadline {
+            Some(deadline) => format!("a store call may hold it for {} at most", Ms(deadline)),
+            None => "its store was healthy".to_owned(),
+        }
     }
 }

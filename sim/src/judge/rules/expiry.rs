@@ -1,26 +1,64 @@
 //! `expiry`: a key is gone after its ttl, and a released key runs again.
+//!
+//! A check is a request that comes after a key's end or a release, or a record that the harness read.
 
+use super::Log;
+use crate::history::Record;
 use crate::judge::case::{Case, Exchange};
 use crate::judge::finding::Finding;
-use crate::judge::ledger::{Hold, Ledger};
-use crate::judge::time::Ms;
+use crate::judge::key::{Claim, Freed, KeyHistory, Vacancy};
+use crate::judge::time::{Moment, Ms};
 use crate::profile::FreedBy;
 use crate::terms::Rule;
 
-pub(super) fn of_key(case: &Case<'_>, ledger: &Ledger<'_>, found: &mut Vec<Finding>) {
-    let refusals =
-        ledger.false_mismatches().filter_map(|(request, before)| Some((request, before?)));
-    found
-        .extend(ledger.replays(case).find_map(|(request, source)| outlived(case, request, source)));
-    found.extend(refusals.filter_map(|(request, source)| outlived(case, request, source)));
-    found
-        .extend(ledger.missed_under(case, Rule::Expiry, |_| {
-            "; a key that is free must run again".to_owned()
+pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut Log) {
+    for key in keys {
+        count(case, key, log);
+        let refusals =
+            key.false_mismatches().filter_map(|(request, before)| Some((request, before?)));
+        let answers = key.replays(case).chain(refusals);
+        log.report(answers.filter_map(|(request, source)| outlived(case, request, source)));
+        log.report(key.missed().filter(|vacancy| is_kept_out(case, key, vacancy)).map(|vacancy| {
+            key.finding(case, Rule::Expiry, vacancy, "; a key that is free must run again")
         }));
+    }
+    for &(at, request, record) in &case.facts.inspections {
+        log.count(None);
+        log.report(record.and_then(|it| endless(case, &case.facts.requests[request], at, it)));
+    }
+}
+
+/// One check for each record that was to go, if some request then depended on that.
+fn count(case: &Case<'_>, key: &KeyHistory<'_>, log: &mut Log) {
+    let Some(last) = key.requests.iter().map(|request| case.resolved(request)).max() else {
+        return;
+    };
+    for claim in &key.claims {
+        let release = claim.ending.filter(|ending| !ending.stores && ending.began < last);
+        let is_seen = claim.key_end.to < last.at || claim.replaced <= last.at;
+        if is_seen && claim.key_end.from <= claim.replaced.min(claim.released()) {
+            log.count(None);
+        } else if let Some(release) = release.filter(|it| it.began.at < claim.lost()) {
+            // The wire can show that a release which was allowed to fail did not.
+            let is_confirmed = case.had_reply(claim.request, release.began, claim.request.closed);
+            log.count(release.doubt.filter(|_| !is_confirmed));
+        }
+    }
+}
+
+/// Whether the request asked the store after the record was to be gone, and was still kept out.
+fn is_kept_out(case: &Case<'_>, key: &KeyHistory<'_>, vacancy: &Vacancy<'_>) -> bool {
+    let is_gone = |claim: &Claim<'_>| {
+        claim.key_end.to < vacancy.during.from
+            || matches!(claim.freed().1, Freed::Released | Freed::KeyEnded)
+    };
+    key.before(vacancy).is_some_and(is_gone)
+        && !key.has_met_rival(vacancy)
+        && vacancy.has_asked(case)
 }
 
 /// `request` was answered from the record of `source`, which was to be gone.
-fn outlived(case: &Case<'_>, request: &Exchange<'_>, source: &Hold<'_>) -> Option<Finding> {
+fn outlived(case: &Case<'_>, request: &Exchange<'_>, source: &Claim<'_>) -> Option<Finding> {
     let status = source.run.and_then(|run| run.response).map(|response| response.status);
     let is_released = source.ending.is_some_and(|ending| !ending.stores) && request.run.is_none();
     let (holder, ttl) = (source.request, Ms(case.ttl));
@@ -36,21 +74,26 @@ fn outlived(case: &Case<'_>, request: &Exchange<'_>, source: &Hold<'_>) -> Optio
         _ => return None,
     };
     let message = format!("{request} {}, though {why}", case.answer(request));
-    Some(Finding::new(Rule::Expiry, request, request.closed, message).with_hold(source))
+    Some(
+        Finding::new(Rule::Expiry, request, request.closed, message)
+            .with_claim(source)
+            .wrong_record(),
+    )
 }
 
-/// A record that the harness found with no end.
-pub(super) fn of_records(case: &Case<'_>, found: &mut Vec<Finding>) {
-    found.extend(case.facts.inspections.iter().find_map(|&(at, request, record)| {
-        let (request, record) = (&case.facts.requests[request], record?);
-        let may_be_endless =
-            record.status.is_none() && case.behaviour(request.server).freed_by == FreedBy::Never;
-        (record.ttl_left_ms.is_none() && !may_be_endless).then(|| {
-            let message = format!(
-                "the record of {request} had no end at {}, so its key would never expire",
-                Ms(at.at)
-            );
-            Finding::new(Rule::Expiry, request, at, message)
-        })
-    }));
+fn endless(
+    case: &Case<'_>,
+    request: &Exchange<'_>,
+    at: Moment,
+    record: &Record,
+) -> Option<Finding> {
+    let may_be_endless =
+        record.status.is_none() && case.behaviour(request.server).freed_by == FreedBy::Never;
+    (record.ttl_left_ms.is_none() && !may_be_endless).then(|| {
+        let message = format!(
+            "the record of {request} had no end at {}, so its key would never expire",
+            Ms(at.at)
+        );
+        Finding::new(Rule::Expiry, request, at, message)
+    })
 }

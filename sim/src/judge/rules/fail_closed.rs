@@ -1,31 +1,56 @@
 //! `fail-closed`: no handler starts for a request whose server cannot know that it holds the key.
+//!
+//! A check is a request that came, or waited, while a fault was on its server's way to the store.
 
+use super::Log;
 use crate::history::Fate;
 use crate::judge::case::{Case, Exchange, Injection};
 use crate::judge::finding::Finding;
+use crate::judge::key::KeyHistory;
 use crate::judge::time::{Moment, Ms, span};
 use crate::terms::{FaultKind, HARNESS, Rule};
 
-pub(super) fn of_request(case: &Case<'_>, request: &Exchange<'_>) -> Option<Finding> {
-    let started = case.run_of(request)?.started;
-    if request.ledger.is_none() || request.server == HARNESS {
-        return None;
-    }
-    let why =
-        match case.facts.faults.iter().find(|fault| bars_writes(case, fault, request, started)) {
-            Some(fault) => format!(
-                "`{}` had kept its server from writing to the store all that time",
-                fault.plan.kind
-            ),
-            None if case.sees_calls && !was_told(case, request, started) => {
-                "none of its server's store calls had succeeded since".to_owned()
-            }
-            None => return None,
+pub(super) fn check<'c>(case: &'c Case<'c>, _: &[KeyHistory<'c>], log: &mut Log) {
+    let on_store =
+        Vec::from_iter(case.facts.faults.iter().filter(|it| it.is_on_store(case.setup.pair)));
+    for request in
+        case.facts.requests.iter().filter(|it| it.identity.is_some() && it.server != HARNESS)
+    {
+        let waiting = case.waiting(request);
+        let is_in_its_way = |fault: &&Injection<'_>| {
+            fault.plan.targets(request.server)
+                && fault.began.is_some_and(|began| span(began.at, fault.ended).meets(waiting))
         };
-    let message = format!("{request} ran at {}, though {why}", Ms(started.at));
-    Some(Finding::new(Rule::FailClosed, request, started, message))
+        if on_store.iter().any(is_in_its_way) {
+            log.count_for(case, request, None);
+        }
+        log.report(unprotected(case, &on_store, request));
+    }
 }
 
+fn unprotected(
+    case: &Case<'_>,
+    faults: &[&Injection<'_>],
+    request: &Exchange<'_>,
+) -> Option<Finding> {
+    let started = case.run_of(request)?.started;
+    let why = match faults.iter().find(|fault| bars_writes(case, fault, request, started)) {
+        Some(fault) => {
+            format!(
+                "`{}` had kept its server from writing to the store all that time",
+                fault.plan.kind
+            )
+        }
+        None if case.sees_calls && !was_told(case, request, started) => {
+            "none of its server's store calls had succeeded since".to_owned()
+        }
+        None => return None,
+    };
+    let message = format!("{request} ran at {}, though {why}", Ms(started.at));
+    Some(Finding::new(Rule::FailClosed, request, started, message).corrupting())
+}
+
+/// Whether or not the fault hit: a server that tried no write holds no key either.
 fn bars_writes(
     case: &Case<'_>,
     fault: &Injection<'_>,
@@ -39,25 +64,31 @@ fn bars_writes(
             plan.times.is_none() && plan.nth.is_none()
         }
         // A database takes time to stop and serves before the fault ends, so calls tell better.
-        StopDatabase => {
-            !case.sees_calls && plan.database.is_none_or(|it| it == case.setup.pair.store)
-        }
+        StopDatabase => !case.sees_calls && !fault.hits.is_empty(),
         _ => false,
     };
+    let Some(began) = fault.began.filter(|&began| began < request.sent) else { return false };
     is_total
         && plan.targets(request.server)
-        && fault.began.is_some_and(|began| began < request.sent)
         && fault.ended > started.at
-        && fault.hits.iter().any(|hit| hit.server == request.server && hit.at <= started.at)
+        && !shares_a_try(case, request, began, started)
 }
 
-/// Waiters may share a try, so the call that won can be older than the request.
 fn was_told(case: &Case<'_>, request: &Exchange<'_>, started: Moment) -> bool {
-    let earlier = span(case.trip_start(request.server, request.sent.at, 0), request.sent.at);
-    let is_fresh = |ended: Moment| request.sent.at - case.hop <= ended.at && ended < started;
     case.had_reply(request, request.sent, started)
-        || case.calls_for(request, earlier).any(|call| {
-            call.about.is_some()
-                && matches!(call.ended, Some((ended, Fate::Replied)) if is_fresh(ended))
-        })
+        || shares_a_try(case, request, request.sent, started)
+}
+
+/// Whether a call that was sent `before` can have won the key for `request`:
+/// 1. `a` sends a claim, and its client leaves.
+/// 2. `b` comes to the same server with the same key, and joins that try.
+/// 3. The claim wins, and `b` runs with no call of its own.
+fn shares_a_try(case: &Case<'_>, request: &Exchange<'_>, before: Moment, started: Moment) -> bool {
+    let earlier = span(case.operation_start(request.server, request.sent.at, 0), before.at);
+    let is_fresh = |ended: Moment| request.sent.at - case.hop <= ended.at && ended < started;
+    case.calls_for(request, earlier).any(|call| {
+        call.about.is_some()
+            && call.sent < before
+            && matches!(call.ended, Some((ended, Fate::Replied)) if is_fresh(ended))
+    })
 }

@@ -1,45 +1,64 @@
 //! `honest-conflict`: a conflict comes only while the key is held, and only after the whole wait.
+//!
+//! A check is a conflict, or a waiter whose wait ran out after its key was completed or freed.
 
-use crate::judge::case::{Case, Exchange, Outcome};
+use super::Log;
+use crate::judge::case::{Case, Exchange};
 use crate::judge::finding::Finding;
-use crate::judge::ledger::{Hold, Ledger};
-use crate::judge::time::{Ms, micros};
+use crate::judge::key::{Claim, KeyHistory, Vacancy, last_try};
+use crate::judge::time::{MILLISECOND, Ms, micros};
 use crate::terms::Rule;
 
-pub(super) fn of_key(case: &Case<'_>, ledger: &Ledger<'_>, found: &mut Vec<Finding>) {
-    found.extend(ledger.missed_under(case, Rule::HonestConflict, |opening| match opening.after {
-        _ if ledger.lost_own_claim(opening.request) => {
-            "; a claim that is retried must not lose to itself".to_owned()
+pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut Log) {
+    for key in keys {
+        for request in key.requests.iter().filter(|request| key.is_conflict(case, request)) {
+            let last_try = last_try(case, request);
+            let holders = key.present(last_try).filter(|claim| claim.blocking().meets(last_try));
+            let doubts = holders.map(|claim| claim.doubt.or(claim.ending.and_then(|it| it.doubt)));
+            log.count(doubts.min_by_key(Option::is_some).flatten());
+            log.report(too_early(case, key, request));
         }
-        Some(_) if !opening.is_on_arrival() => {
-            "; a waiter must try once more when its wait runs out".to_owned()
+        let has_run_out =
+            |it: &&&Exchange<'_>| case.waiting(it).length() > case.limits(it.server).wait;
+        for request in key.requests.iter().filter(|it| !it.outcome.is_refusal()).filter(has_run_out)
+        {
+            if let Some((_, ending)) = key.awaited(case, request) {
+                log.count(ending.doubt);
+            }
         }
-        _ => String::new(),
-    }));
-    found.extend(ledger.requests.iter().find_map(|request| too_early(case, ledger, request)));
+        // A waiter that did not even poll is `poll-bound`'s to judge.
+        let is_dishonest = |it: &&Vacancy<'_>| {
+            it.is_refused && (!it.is_overdue || key.before(it).is_none() || it.has_asked(case))
+        };
+        log.report(key.missed().filter(is_dishonest).map(|vacancy| {
+            let why = if key.lost_own_claim(vacancy.request) {
+                "; a claim that is retried must not lose to itself"
+            } else if key.before(vacancy).is_some() && !vacancy.is_on_arrival() {
+                "; a waiter must try once more when its wait runs out"
+            } else {
+                ""
+            };
+            key.finding(case, Rule::HonestConflict, vacancy, why)
+        }));
+    }
 }
 
-fn too_early(case: &Case<'_>, ledger: &Ledger<'_>, request: &Exchange<'_>) -> Option<Finding> {
+fn too_early(case: &Case<'_>, key: &KeyHistory<'_>, request: &Exchange<'_>) -> Option<Finding> {
     let (server, life) = (request.server, request.life());
-    let is_conflict = request.outcome == Outcome::Conflict
-        || request.outcome == Outcome::Refusal && ledger.rivals(request, life).next().is_none();
-    let wait = case.wait(server);
+    let wait = case.limits(server).wait;
     // Timers in whole milliseconds round, whatever the store's grain.
-    if !is_conflict || life.length() >= wait - micros(case.setup.precision.clock) - 1_000 {
+    if life.length() >= wait - micros(case.setup.precision.clock) - MILLISECOND {
         return None;
     }
-    let may_have_left =
-        |hold: &Hold<'_>| hold.run.is_none() || hold.gone().min(hold.lease_end.from) <= life.to;
-    let is_let_off = !case.behaviour(server).waiter_takes_over
-        && ledger.present(life).any(may_have_left)
-        || request.response()?.status >= 500 && case.may_have_failed(server, life);
-    (!is_let_off).then(|| {
-        let message = format!(
-            "{request} {}, after only {} of its wait of {}",
-            case.answer(request),
-            Ms(life.length()),
-            Ms(wait)
-        );
-        Finding::new(Rule::HonestConflict, request, request.closed, message).cosmetic()
+    let may_have_left = |claim: &Claim<'_>| {
+        claim.run.is_none() || claim.gone().min(claim.lease_end.from) <= life.to
+    };
+    let has_nobody_to_wait_for =
+        !case.behaviour(server).waiter_takes_over && key.present(life).any(may_have_left);
+    (!has_nobody_to_wait_for).then(|| {
+        let (answer, waited) = (case.answer(request), Ms(life.length()));
+        let message =
+            format!("{request} {answer}, after only {waited} of its wait of {}", Ms(wait));
+        Finding::new(Rule::HonestConflict, request, request.closed, message)
     })
 }

@@ -1,19 +1,45 @@
 //! `key-syntax`: well-formed keys are read, and malformed ones get 400.
+//!
+//! A check is a request whose key is malformed, quoted, or as long as a key can be.
 
-use crate::judge::case::protocol::Key;
+use super::Log;
+use crate::judge::case::protocol::{Key, MAX_KEY_LENGTH};
 use crate::judge::case::{Case, Exchange, Outcome};
 use crate::judge::finding::Finding;
-use crate::judge::ledger::Ledger;
+use crate::judge::key::{DoubleRun, KeyHistory};
 use crate::terms::Rule;
 
 const SHOWN_BYTES: usize = 60;
 
-pub(super) fn of_request(case: &Case<'_>, request: &Exchange<'_>) -> Option<Finding> {
+pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut Log) {
+    for request in &case.facts.requests {
+        let is_unusual = match &request.key {
+            Key::Absent => false,
+            Key::Valid(key) => {
+                key.len() == MAX_KEY_LENGTH || request.request.key_headers[0][..] != key[..]
+            }
+            Key::Malformed(_) => true,
+        };
+        if is_unusual && is_served(request) {
+            log.count(None);
+        }
+        log.report(misread(case, request));
+    }
+    // A seed mixes spellings freely, so there they say nothing about why a key ran twice.
+    let double_runs =
+        keys.iter().flat_map(KeyHistory::double_runs).filter(|_| !case.setup.generated);
+    log.report(double_runs.filter_map(|twice| spelled_apart(case, twice)));
+}
+
+/// An HTTP server may hang up on a header that it dislikes, so no answer proves nothing.
+fn is_served(request: &Exchange<'_>) -> bool {
+    request.run.is_some() || request.response().is_some()
+}
+
+fn misread(case: &Case<'_>, request: &Exchange<'_>) -> Option<Finding> {
     let is_refused = request.outcome == Outcome::BadKey && request.run.is_none();
-    // An HTTP server may hang up on a header that it dislikes, so no answer proves nothing.
-    let is_served = request.run.is_some() || request.response().is_some();
     let why = match request.key {
-        Key::Malformed(flaw) if is_served && !is_refused => {
+        Key::Malformed(flaw) if is_served(request) && !is_refused => {
             format!("its key {} {flaw} and must get 400", shown(request))
         }
         Key::Valid(_) if is_refused => format!("its key {} is well formed", shown(request)),
@@ -24,10 +50,14 @@ pub(super) fn of_request(case: &Case<'_>, request: &Exchange<'_>) -> Option<Find
     Some(Finding::new(Rule::KeySyntax, request, case.resolved(request), message))
 }
 
-pub(super) fn of_key(case: &Case<'_>, ledger: &Ledger<'_>, found: &mut Vec<Finding>) {
-    found.extend(ledger.clash_under(case, Rule::KeySyntax, |first, second| {
-        format!(": {} and {} are one key", shown(first.request), shown(second.request))
-    }));
+fn spelled_apart(case: &Case<'_>, twice: DoubleRun<'_, '_>) -> Option<Finding> {
+    let (first, second) = (twice.first.request, twice.second.request);
+    (first.request.key_headers != second.request.key_headers && twice.first.is_for(second)).then(
+        || {
+            let why = format!(": {} and {} are one key", shown(first), shown(second));
+            twice.finding(case, Rule::KeySyntax, &why)
+        },
+    )
 }
 
 fn shown(request: &Exchange<'_>) -> String {

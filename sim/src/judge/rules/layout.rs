@@ -1,14 +1,17 @@
 //! `layout`: stored records and notification payloads have the shared format.
 //!
 //! It sees only what the harness read from the store and heard on the channel, so only live runs.
+//! A check is a record that the harness read, or planted for the subject to read.
 
 use std::collections::BTreeSet;
 
+use super::Log;
 use crate::history::{Octets, Record, Response};
 use crate::judge::NotifierState;
-use crate::judge::case::{Case, Exchange, Trouble, protocol};
+use crate::judge::allowance::Kind;
+use crate::judge::case::{Case, Exchange, protocol};
 use crate::judge::finding::Finding;
-use crate::judge::ledger::{Hold, Ledger};
+use crate::judge::key::{Claim, KeyHistory};
 use crate::judge::time::{MILLISECOND, Moment, Ms, Span, Time, span, within};
 use crate::profile::{Bodies, Layout};
 use crate::terms::{HARNESS, Rule};
@@ -19,29 +22,30 @@ const NEVER_STORED: [&str; 5] =
 /// A flaw, as the end of a sentence about the record.
 type Checked = Result<(), String>;
 
-pub(super) fn of_run(case: &Case<'_>, ledgers: &[Ledger<'_>], found: &mut Vec<Finding>) {
+pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut Log) {
     if case.setup.servers.iter().any(|server| server.layout == Layout::Own) {
         return;
     }
-    found.extend(case.facts.inspections.iter().filter_map(|&(at, request, record)| {
+    let planted = case.facts.requests.iter().filter(|request| request.server == HARNESS);
+    (0..case.facts.inspections.len() + planted.count()).for_each(|_| log.count(None));
+    log.report(case.facts.inspections.iter().filter_map(|&(at, request, record)| {
         let request = &case.facts.requests[request];
-        let ledger = &ledgers[request.ledger?];
+        let key = &keys[request.identity?];
         // The harness read it a little before it said so.
-        let read = span(case.trip_start(HARNESS, at.at, 0), at.at);
+        let read = span(case.operation_start(HARNESS, at.at, 0), at.at);
         let flaw = match record.filter(|record| record.ttl_left_ms.is_none_or(|left| left > 0)) {
-            Some(record) => check(case, ledger, record, read).err()?,
-            None => missing(ledger, request, at)?,
+            Some(record) => check_record(case, key, record, read).err()?,
+            None => missing(key, request, at)?,
         };
         let message = format!("the record for {request}, read at {}, {flaw}", Ms(at.at));
-        Some(Finding::new(Rule::Layout, request, at, message).cosmetic())
+        Some(Finding::new(Rule::Layout, request, at, message).trusting_the_record())
     }));
-    found.extend(malformed_payload(case).or_else(|| unheard(case, ledgers)));
+    log.report(malformed_payload(case).or_else(|| unheard(case, keys)));
 }
 
-fn missing(ledger: &Ledger<'_>, request: &Exchange<'_>, at: Moment) -> Option<String> {
-    ledger
-        .present(span(at.at, at.at))
-        .find(|hold| hold.run.is_some() && hold.claim.to <= at.at && hold.gone() > at.at)?;
+fn missing(key: &KeyHistory<'_>, request: &Exchange<'_>, at: Moment) -> Option<String> {
+    key.present(span(at.at, at.at))
+        .find(|claim| claim.run.is_some() && claim.granted.to <= at.at && claim.gone() > at.at)?;
     Some(format!("is missing or has ended: it must be under the identity {}", identity(request)?))
 }
 
@@ -53,27 +57,27 @@ fn require(holds: bool, flaw: impl FnOnce() -> String) -> Checked {
     if holds { Ok(()) } else { Err(flaw()) }
 }
 
-/// The record must be that of one of the holds that can have been there.
-fn check(case: &Case<'_>, ledger: &Ledger<'_>, record: &Record, read: Span) -> Checked {
+/// The record must be that of one of the claims that can have been there.
+fn check_record(case: &Case<'_>, key: &KeyHistory<'_>, record: &Record, read: Span) -> Checked {
     let mut told = None;
-    for hold in ledger.present(read) {
-        let Err(flaw) = check_against(case, hold, record, read) else { return Ok(()) };
-        if told.is_none() || hold.run.is_some() {
+    for claim in key.present(read) {
+        let Err(flaw) = check_against(case, claim, record, read) else { return Ok(()) };
+        if told.is_none() || claim.run.is_some() {
             told = Some(flaw);
         }
     }
     Err(told.unwrap_or_else(|| "is still there, though it was released or has ended".to_owned()))
 }
 
-fn check_against(case: &Case<'_>, hold: &Hold<'_>, record: &Record, read: Span) -> Checked {
-    let wanted = protocol::fingerprint(hold.request.request);
+fn check_against(case: &Case<'_>, claim: &Claim<'_>, record: &Record, read: Span) -> Checked {
+    let wanted = protocol::fingerprint(claim.request.request);
     let has = record.fingerprint.as_deref().unwrap_or("none");
     require(has == wanted, || {
         format!("has the fingerprint {has}, where the request's is {wanted}")
     })?;
     record
         .ttl_left_ms
-        .map_or(Ok(()), |left| ends_within(left, read, hold.key_end, "its key", case.ttl))?;
+        .map_or(Ok(()), |left| ends_within(left, read, claim.key_end, "its key", case.ttl))?;
     let Some(status) = &record.status else {
         let token = record.token.as_deref().unwrap_or_default();
         require(is_hex(token, 32), || {
@@ -82,22 +86,23 @@ fn check_against(case: &Case<'_>, hold: &Hold<'_>, record: &Record, read: Span) 
         require(record.headers.is_none() && record.body.is_none(), || {
             "has headers or a body, but no status".to_owned()
         })?;
-        let is_overdue = hold.effective_ending().is_some_and(|ending| ending.window.to < read.from);
+        let is_overdue =
+            claim.effective_ending().is_some_and(|ending| ending.window.to < read.from);
         require(!is_overdue, || "is still running after its request has ended".to_owned())?;
         let left = record.lease_left_ms.ok_or("is running, but has no lease")?;
-        return ends_within(left, read, hold.lease_end, "its lease", case.lease);
+        return ends_within(left, read, claim.lease_end, "its lease", case.lease);
     };
     require(record.token.is_none() && record.lease_left_ms.is_none(), || {
         "is completed, but still has a token or a lease".to_owned()
     })?;
-    let given = hold
+    let given = claim
         .run
         .and_then(|run| run.response)
         .ok_or("has a status, though its handler has given none")?;
     require(*status == given.status.to_string(), || {
         format!("has the status `{status}`, where the handler gave {}", given.status)
     })?;
-    let behaviour = case.behaviour(hold.request.server);
+    let behaviour = case.behaviour(claim.request.server);
     let body = record.body.as_ref().ok_or("is completed, but has no body")?;
     let json = |body: &Octets| serde_json::from_slice::<serde_json::Value>(body).ok();
     let is_same = *body == given.body
@@ -165,31 +170,29 @@ fn malformed_payload(case: &Case<'_>) -> Option<Finding> {
         "the payload `{shown}`, heard at {}, is not an identity in 64 lower-case hex digits",
         Ms(at.at)
     );
-    Some(Finding::of_server(Rule::Layout, 1, at, message).cosmetic())
+    Some(Finding::of_server(Rule::Layout, 1, at, message))
 }
 
 /// An ending that was followed by a payload, but never by its identity. A payload alone proves
 /// nothing, since a listener's probe is a random identity.
-fn unheard(case: &Case<'_>, ledgers: &[Ledger<'_>]) -> Option<Finding> {
+fn unheard(case: &Case<'_>, keys: &[KeyHistory<'_>]) -> Option<Finding> {
     let overheard = &case.facts.overheard;
     let payloads: BTreeSet<&str> = overheard.iter().map(|&(_, payload)| payload).collect();
     let identities = || case.facts.requests.iter().filter_map(identity);
     if payloads.is_empty() || identities().any(|identity| payloads.contains(identity.as_str())) {
         return None;
     }
-    ledgers.iter().flat_map(Ledger::runs).find_map(|hold| {
-        let (request, ending) = (hold.request, hold.effective_ending()?);
-        let window = span(ending.began.at, case.trip_end(request.server, ending.window.to));
+    keys.iter().flat_map(KeyHistory::runs).find_map(|claim| {
+        let (request, ending) = (claim.request, claim.effective_ending()?);
+        let window = span(ending.began.at, case.operation_end(request.server, ending.window.to));
         let &(at, payload) = within(overheard, window, |(at, _)| at.at).first()?;
         let is_owed = window.to < case.end.at
-            && !case.troubles(request.server).any(Trouble::SETBACKS, window)
-            && case.notifier(request, request.server, window) == NotifierState::Healthy;
+            && case.allowed(request.server).find(Kind::SETBACKS, window).is_none()
+            && case.notifier(request, request, window) == NotifierState::Healthy;
         let message = format!(
             "when {request} ended, the channel carried `{payload}` and never its identity {}",
             identity(request)?
         );
-        is_owed.then(|| {
-            Finding::new(Rule::Layout, request, at, message).with_hold(hold).timed().cosmetic()
-        })
+        is_owed.then(|| Finding::new(Rule::Layout, request, at, message).with_claim(claim).timed())
     })
 }

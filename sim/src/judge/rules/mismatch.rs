@@ -1,72 +1,99 @@
 //! `mismatch`: no request gets the response of a different one or takes its key over. A mismatch is
 //! answered at once, and only when true.
+//!
+//! A check is a request that met the record of a different one.
 
-use crate::judge::case::{Case, Exchange, Outcome, Trouble};
+use super::Log;
+use crate::judge::case::{Case, Exchange, Outcome};
 use crate::judge::finding::Finding;
-use crate::judge::ledger::{Ledger, Opening};
-use crate::judge::time::{Ms, span};
+use crate::judge::key::{KeyHistory, Vacancy};
+use crate::judge::time::{Ms, instant, span};
 use crate::terms::Rule;
 
-pub(super) fn of_key(case: &Case<'_>, ledger: &Ledger<'_>, found: &mut Vec<Finding>) {
-    let rule = Rule::Mismatch;
+pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut Log) {
     let status = |request: &Exchange<'_>| case.behaviour(request.server).mismatch_status;
-    found.extend(ledger.clash_under(case, rule, |first, second| {
-        format!(
-            ": they differ in their {}, so it had to get {}",
-            difference(first.request, second.request),
-            status(second.request)
-        )
-    }));
-    found.extend(ledger.replays(case).find(|(request, source)| !source.is_for(request)).map(
-        |(request, source)| {
+    for key in keys {
+        key.requests.iter().for_each(|request| count(case, key, request, log));
+        let of_rivals = key.double_runs().filter(|twice| !twice.first.is_for(twice.second.request));
+        log.report(of_rivals.map(|twice| {
+            let (first, second) = (twice.first.request, twice.second.request);
+            let (part, status) = (difference(first, second), status(second));
+            twice.finding(
+                case,
+                Rule::Mismatch,
+                &format!(": they differ in their {part}, so it had to get {status}"),
+            )
+        }));
+        let of_rivals = key.replays(case).filter(|(request, source)| !source.is_for(request));
+        log.report(of_rivals.map(|(request, source)| {
             let (answer, part) = (case.answer(request), difference(request, source.request));
             let message = format!(
                 "{request} {answer}, though they differ in their {part}, so it had to get {}",
                 status(request)
             );
-            Finding::new(rule, request, request.closed, message).with_hold(source)
-        },
-    ));
-    found.extend(ledger.false_mismatches().map(|(request, _)| {
-        let message = format!(
-            "{request} {}, though no different request can have had its key then",
-            case.answer(request)
-        );
-        Finding::new(rule, request, request.closed, message)
-    }));
-    found.extend(ledger.openings.iter().find_map(|opening| kept_waiting(case, ledger, opening)));
-    found.extend(ledger.missed_under(case, rule, |opening| {
-        format!("; a different request had the key, so it had to get {}", status(opening.request))
-    }));
+            Finding::new(Rule::Mismatch, request, request.closed, message).with_claim(source)
+        }));
+        log.report(key.false_mismatches().map(|(request, _)| {
+            let answer = case.answer(request);
+            let message = format!(
+                "{request} {answer}, though no different request can have had its key then"
+            );
+            Finding::new(Rule::Mismatch, request, request.closed, message).wrong_record()
+        }));
+        log.report(key.vacancies.iter().filter_map(|vacancy| kept_waiting(case, key, vacancy)));
+        let is_prompt =
+            |vacancy: &&Vacancy<'_>| !case.behaviour(vacancy.request.server).mismatch_waits;
+        log.report(key.missed().filter(|it| key.has_met_rival(it)).filter(is_prompt).map(
+            |vacancy| {
+                let why = format!(
+                    "; a different request had the key, so it had to get {}",
+                    status(vacancy.request)
+                );
+                key.finding(case, Rule::Mismatch, vacancy, &why)
+            },
+        ));
+    }
+}
+
+fn count(case: &Case<'_>, key: &KeyHistory<'_>, request: &Exchange<'_>, log: &mut Log) {
+    let resolved = case.resolved(request).at;
+    let waivers = key.rivals(request, instant(resolved)).filter_map(|rival| {
+        let stands = resolved < rival.key_end.from.min(rival.released());
+        stands.then(|| rival.doubt.or(rival.data_loss.filter(|_| rival.wiped() <= resolved)))
+    });
+    if let Some(waiver) = waivers.min_by_key(Option::is_some) {
+        log.count(waiver);
+    }
 }
 
 /// A request that arrived to find a different one's record, and was not told so at once.
-fn kept_waiting(case: &Case<'_>, ledger: &Ledger<'_>, opening: &Opening<'_>) -> Option<Finding> {
-    let (request, server) = (opening.request, opening.request.server);
-    if !opening.is_on_arrival() || case.behaviour(server).mismatch_waits {
+fn kept_waiting(case: &Case<'_>, key: &KeyHistory<'_>, vacancy: &Vacancy<'_>) -> Option<Finding> {
+    let (request, server) = (vacancy.request, vacancy.request.server);
+    if !vacancy.is_on_arrival() || case.behaviour(server).mismatch_waits {
         return None;
     }
     let (sent, resolved) = (request.sent.at, case.resolved(request));
-    let due = case.trip_end(server, sent);
-    let is_late =
-        resolved.at > due && !case.troubles(server).any(&[Trouble::Down], span(sent, due));
+    let due = case.operation_end(server, sent);
+    let is_late = resolved.at > due && case.down(server, span(sent, due)).is_none();
     if !is_late && request.outcome != Outcome::Conflict {
         return None;
     }
-    let mut rivals = ledger.rivals(request, span(sent, sent));
-    let rival = rivals.find(|hold| {
-        hold.run.is_some() && hold.claim.to <= sent && hold.gone() > due.min(resolved.at)
+    let rival = key.rivals(request, instant(sent)).find(|claim| {
+        claim.run.is_some() && claim.granted.to <= sent && claim.gone() > due.min(resolved.at)
     })?;
     let message = format!(
         "{request} {}, though `{}`, with another {}, had held the key since {}, so it had to get {} at once",
         case.fate(request),
         rival.request.name,
         difference(request, rival.request),
-        Ms(rival.claim.to),
+        Ms(rival.granted.to),
         case.behaviour(server).mismatch_status,
     );
-    let finding = Finding::new(Rule::Mismatch, request, resolved, message).with_hold(rival);
-    Some(if request.outcome == Outcome::Conflict { finding } else { finding.timed().cosmetic() })
+    let finding = Finding::new(Rule::Mismatch, request, resolved, message).with_claim(rival);
+    Some(match request.outcome {
+        Outcome::Conflict => finding.wrong_record(),
+        _ => finding.trusting_the_record().timed(),
+    })
 }
 
 fn difference(a: &Exchange<'_>, b: &Exchange<'_>) -> &'static str {

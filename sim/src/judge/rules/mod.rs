@@ -1,4 +1,6 @@
-//! One file for each rule. A rule reports the first thing that it finds on each key or server.
+//! One checker for each rule. Each reads the case and its keys, and writes to a [`Log`] what it
+//! checked, what an allowance made it waive, and what it found. None knows of the others' results,
+//! but for `linearizable`, which looks only where they found nothing.
 
 mod bounded_load;
 mod deadline;
@@ -21,72 +23,80 @@ mod takeover;
 mod true_replay;
 mod unhindered;
 
+use std::collections::BTreeMap;
+
+use super::Checks;
+use super::allowance::Allowance;
 use super::case::{Case, Exchange};
 use super::finding::Finding;
-use super::ledger::Ledger;
+use super::key::KeyHistory;
+use crate::terms::Rule;
 
-type OfRequest = fn(&Case<'_>, &Exchange<'_>) -> Option<Finding>;
-type OfKey = fn(&Case<'_>, &Ledger<'_>, &mut Vec<Finding>);
+type Checker = for<'c> fn(&'c Case<'c>, &[KeyHistory<'c>], &mut Log);
 
-// Where two rules object to one event, the one that is listed first is told.
-const OF_REQUEST: [OfRequest; 8] = [
-    key_syntax::of_request,
-    fail_closed::of_request,
-    run_once::of_request,
-    isolation::of_request,
-    true_replay::of_request,
-    unhindered::of_request,
-    survives::of_request,
-    stored_before_answer::of_request,
-];
-const OF_KEY: [OfKey; 14] = [
-    key_syntax::of_key,
-    isolation::of_key,
-    expiry::of_key,
-    mismatch::of_key,
-    fencing::of_key,
-    stored_before_answer::of_key,
-    run_once::of_key,
-    honest_conflict::of_key,
-    true_replay::of_key,
-    unhindered::of_key,
-    takeover::of_key,
-    poll_bound::of_key,
-    recovery::of_key,
-    prompt_wake::of_key,
+/// From the particular to the general: where two rules object to one event, the first is told.
+const CHECKERS: [(Rule, Checker); 20] = [
+    (Rule::KeySyntax, key_syntax::check),
+    (Rule::FailClosed, fail_closed::check),
+    (Rule::Isolation, isolation::check),
+    (Rule::Expiry, expiry::check),
+    (Rule::Fencing, fencing::check),
+    (Rule::Mismatch, mismatch::check),
+    (Rule::Takeover, takeover::check),
+    (Rule::StoredBeforeAnswer, stored_before_answer::check),
+    (Rule::RunOnce, run_once::check),
+    (Rule::TrueReplay, true_replay::check),
+    (Rule::Unhindered, unhindered::check),
+    (Rule::HonestConflict, honest_conflict::check),
+    (Rule::Linearizable, linearizable::check),
+    (Rule::Survives, survives::check),
+    (Rule::PollBound, poll_bound::check),
+    (Rule::Recovery, recovery::check),
+    (Rule::PromptWake, prompt_wake::check),
+    (Rule::Deadline, deadline::check),
+    (Rule::Layout, layout::check),
+    (Rule::BoundedLoad, bounded_load::check),
 ];
 
 /// What the rules made of a run.
-pub(super) struct Hearing {
+pub(super) struct Log {
+    /// The one whose checker is running.
+    rule: Rule,
     pub findings: Vec<Finding>,
+    pub checks: BTreeMap<Rule, Checks>,
     /// Why a rule could not be decided.
     pub doubt: Option<String>,
 }
 
-pub(super) fn apply<'c>(case: &'c Case<'c>, ledgers: &[Ledger<'c>]) -> Hearing {
-    let (mut findings, mut doubt) = (Vec::new(), None);
-    for rule in OF_REQUEST {
-        findings.extend(case.facts.requests.iter().filter_map(|request| rule(case, request)));
+impl Log {
+    /// Counts a check: the situation that the rule is about arose. With a `waiver`, the subject
+    /// could not have failed it.
+    fn count(&mut self, waiver: Option<Allowance>) {
+        let checks = self.checks.entry(self.rule).or_default();
+        let Some(Allowance { kind, cause, .. }) = waiver else { return checks.made += 1 };
+        assert!(kind.relaxes(self.rule), "the table does not let `{kind}` relax `{}`", self.rule);
+        *checks.waived.entry(cause.to_string()).or_default() += 1;
     }
-    for ledger in ledgers {
-        let before = findings.len();
-        OF_KEY.iter().for_each(|rule| rule(case, ledger, &mut findings));
-        if !findings[before..].iter().any(Finding::spoils_key) {
-            match linearizable::of_key(case, ledger) {
-                Ok(finding) => findings.extend(finding),
-                Err(reason) => doubt = doubt.or(Some(reason)),
-            }
+
+    /// Counts a check on `request`, unless it is a probe: every run ends with those, so they must not
+    /// make a scenario seem to have reached its rule.
+    fn count_for(&mut self, case: &Case<'_>, request: &Exchange<'_>, waiver: Option<Allowance>) {
+        if !case.is_probe(request) {
+            self.count(waiver);
         }
     }
-    findings.extend(
-        case.facts.requests.iter().filter_map(|request| deadline::of_request(case, request)),
-    );
-    layout::of_run(case, ledgers, &mut findings);
-    expiry::of_records(case, &mut findings);
-    bounded_load::of_run(case, ledgers, &mut findings);
-    for server in case.servers() {
-        findings.extend(recovery::of_server(case, server));
-        survives::of_server(case, server, &mut findings);
+
+    fn report(&mut self, findings: impl IntoIterator<Item = Finding>) {
+        self.findings.extend(findings);
     }
-    Hearing { findings, doubt }
+}
+
+pub(super) fn apply<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>]) -> Log {
+    let mut log =
+        Log { rule: CHECKERS[0].0, findings: Vec::new(), checks: BTreeMap::new(), doubt: None };
+    for (rule, check) in CHECKERS {
+        log.rule = rule;
+        check(case, keys, &mut log);
+    }
+    log
 }

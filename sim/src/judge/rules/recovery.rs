@@ -1,63 +1,55 @@
 //! `recovery`: prompt wakes come back within `relisten_within` of a notifier fault's end, every time.
+//!
+//! A check is a wake that follows such a fault, as in `prompt-wake`. For a server that always listens,
+//! so is each time that it stopped.
 
-use super::prompt_wake::sleepers;
-use crate::judge::case::{Case, Trouble};
+use super::Log;
+use super::prompt_wake::check_wakes;
+use crate::judge::allowance::Kind;
+use crate::judge::case::Case;
 use crate::judge::finding::Finding;
-use crate::judge::ledger::Ledger;
-use crate::judge::time::{Ms, Time, micros, span};
-use crate::terms::{Notifier, Rule, ServerId};
+use crate::judge::key::KeyHistory;
+use crate::judge::time::{Ms, NEVER, span};
+use crate::judge::wake::{Outage, was_silent};
+use crate::profile::Listens;
+use crate::terms::{Rule, ServerId};
 
-/// A late wake is this rule's if a fault had taken the waiter's listener or the holder's publisher.
-pub(super) fn of_key(case: &Case<'_>, ledger: &Ledger<'_>, found: &mut Vec<Finding>) {
-    found.extend(sleepers(case, ledger).find_map(|sleeper| {
-        let (waiter, holder) = (sleeper.opening.request.server, sleeper.hold.request.server);
-        let heard = fault_end(case, waiter, Trouble::Deaf, sleeper.due)
-            .map(|end| (end, "listener", waiter));
-        let told = fault_end(case, holder, Trouble::Mute, sleeper.due)
-            .map(|end| (end, "publisher", holder));
-        let (end, part, server) = heard.max(told)?;
-        let though =
-            format!("the last fault on the {part} of server {server} had ended at {}", Ms(end));
-        Some(
-            sleeper
-                .finding(case, Rule::Recovery, &though)
-                .beyond_if(was_silenced(case, server, end)),
-        )
-    }));
+pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut Log) {
+    check_wakes(case, keys, log, Rule::Recovery, |wake| {
+        let Outage { part, server, ended, was_silent } = wake.outage(case)?;
+        Some((
+            format!("the last fault on the {part} of server {server} had ended at {}", Ms(ended)),
+            was_silent,
+        ))
+    });
+    let is_bound = |&server: &ServerId| {
+        case.behaviour(server).listens == Listens::Always && case.limits(server).relisten < NEVER
+    };
+    case.servers().filter(is_bound).for_each(|server| check_gaps(case, server, log));
 }
 
-/// The reference always listens, so the wire shows whether it came back with no waiter to ask.
-pub(super) fn of_server(case: &Case<'_>, server: ServerId) -> Option<Finding> {
-    let within = micros(case.behaviour(server).relisten_within?);
-    if !case.is_reference(server) || case.setup.pair.notifier == Notifier::None {
-        return None;
-    }
-    let changes = &case.traffic(server).listeners;
-    let ends = changes.iter().skip(1).map(|&(at, _)| at).chain([case.end.at]);
-    let mut gaps = changes.iter().zip(ends).filter(|((_, listeners), _)| *listeners == 0);
-    gaps.find_map(|(&(lost, _), back)| {
-        let excuses = [Trouble::Meddled, Trouble::Down, Trouble::Paused];
-        let free = case.troubles(server).extent(&excuses, span(lost, back)).map_or(lost, |trouble| trouble.to);
-        (back > free + within + case.trip(server, free)).then(|| {
+/// The wire shows whether a listener came back, with no waiter to ask.
+fn check_gaps(case: &Case<'_>, server: ServerId, log: &mut Log) {
+    let (changes, within) = (&case.traffic(server).listeners, case.limits(server).relisten);
+    let ends = changes.iter().skip(1).map(|&(at, _)| Some(at)).chain([None]);
+    for (&(lost, _), back) in changes.iter().zip(ends).filter(|((_, listeners), _)| *listeners == 0)
+    {
+        let gap = span(lost, back.unwrap_or(case.end.at));
+        let hindrances = [Kind::Deaf, Kind::Mute, Kind::Down, Kind::Paused];
+        let free = case.allowed(server).extent(&hindrances, gap).map_or(lost, |last| last.to);
+        if gap.to > free + within + case.operation_time(server, free) {
             let message = format!(
                 "server {server} was not listening from {} to {}, though nothing hindered it after {} and it has {} to come back",
-                Ms(lost),
-                Ms(back),
+                Ms(gap.from),
+                Ms(gap.to),
                 Ms(free),
                 Ms(within),
             );
-            Finding::of_server(Rule::Recovery, server, case.end, message).timed().beyond_if(was_silenced(case, server, free))
-        })
-    })
-}
-
-/// When the last such fault that called for mending ended, before `time`.
-fn fault_end(case: &Case<'_>, server: ServerId, kind: Trouble, time: Time) -> Option<Time> {
-    let troubles = case.troubles(server);
-    let end = troubles.extent(&[kind], span(0, time))?.to;
-    troubles.any(&[Trouble::Mending], span(end, end)).then_some(end)
-}
-
-fn was_silenced(case: &Case<'_>, server: ServerId, end: Time) -> bool {
-    case.troubles(server).any(&[Trouble::Silenced], span(end, end))
+            let finding = Finding::of_server(Rule::Recovery, server, case.end, message);
+            return log.report([finding.timed().beyond_if(was_silent(case, server, free))]);
+        }
+        if back.is_some() {
+            log.count(None);
+        }
+    }
 }

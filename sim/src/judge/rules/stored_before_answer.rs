@@ -1,45 +1,81 @@
 //! `stored-before-answer`: a response that a client got, and that is to be kept, was already stored.
+//!
+//! A check is such a response that was sent within its lease.
 
-use crate::judge::case::{Case, Exchange, Outcome};
+use super::Log;
+use crate::judge::allowance::Kind;
+use crate::judge::case::{Case, Outcome};
 use crate::judge::finding::Finding;
-use crate::judge::ledger::Ledger;
+use crate::judge::key::{Claim, DoubleRun, Freed, KeyHistory, Vacancy};
 use crate::judge::time::{Ms, span};
 use crate::terms::{HARNESS, Rule};
 
-/// The wire shows it directly: no call came back between the handler's end and the answer.
-pub(super) fn of_request(case: &Case<'_>, request: &Exchange<'_>) -> Option<Finding> {
-    let (server, run) = (request.server, case.run_of(request)?);
-    let (ended, response) = (run.ended?, run.response?);
-    let behaviour = case.behaviour(server);
-    let is_to_be_kept = request.ledger.is_some()
-        && request.outcome == Outcome::Own
-        && !behaviour.frees(response.status);
+pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut Log) {
+    for key in keys {
+        key.runs().for_each(|claim| check_the_wire(case, claim, log));
+        log.report(key.double_runs().filter(|twice| died_answering(case, twice)).map(|twice| {
+            let server = twice.first.request.server;
+            let why = format!(
+                ": its client had the response, which did not survive the death of server {server}"
+            );
+            twice.finding(case, Rule::StoredBeforeAnswer, &why)
+        }));
+        log.report(key.missed().filter(|it| found_nothing_stored(case, key, it)).map(|vacancy| {
+            key.finding(case, Rule::StoredBeforeAnswer, vacancy, ", when its own client had it")
+        }));
+    }
+}
+
+/// Some call must have come back between the handler's end and the answer.
+fn check_the_wire(case: &Case<'_>, claim: &Claim<'_>, log: &mut Log) {
+    let request = claim.request;
+    let Some(ended) = claim.ending.filter(|ending| ending.stores).map(|it| it.began) else {
+        return;
+    };
     // A holder that a renewal has told of a lost lease has nothing left to store.
-    let is_early = case.sees_calls
-        && server != HARNESS
-        && is_to_be_kept
-        && !case.had_reply(request, ended, request.closed)
-        && !case.may_have_failed(server, span(ended.at, request.closed.at))
-        && request.closed.at
-            < case.trip_start(server, run.started.at, request.sent.at) + case.lease - case.drift;
-    is_early.then(|| {
+    let is_in_lease = request.closed.at < claim.granted.from + case.lease - case.drift;
+    if request.outcome != Outcome::Own || request.server == HARNESS || !is_in_lease {
+        return;
+    }
+    let saving = span(ended.at, request.closed.at);
+    let waiver = case
+        .failure(request.server, saving)
+        .filter(|_| !case.had_reply(request, ended, request.closed));
+    log.count_for(case, request, waiver);
+    if waiver.is_none() && case.is_answered_unconfirmed(request, ended) {
         let message = format!(
             "{request} {}, before the store had confirmed anything since its handler ended at {}: \
              had the server died then, a retry would have run again",
             case.answer(request),
             Ms(ended.at),
         );
-        Finding::new(Rule::StoredBeforeAnswer, request, request.closed, message).with_event(ended)
-    })
+        let finding = Finding::new(Rule::StoredBeforeAnswer, request, request.closed, message);
+        // If the save is seen to follow, the record is right, and other bugs can still show on it.
+        let finding =
+            if case.stores_after_answer(request, ended) { finding } else { finding.corrupting() };
+        log.report([finding.with_event(ended).timed_if(case.may_time_out(request.server, saving))]);
+    }
 }
 
-pub(super) fn of_key(case: &Case<'_>, ledger: &Ledger<'_>, found: &mut Vec<Finding>) {
-    let rule = Rule::StoredBeforeAnswer;
-    found.extend(ledger.clash_under(case, rule, |first, _| {
-        format!(
-            ": its client had the response, which did not survive the death of server {}",
-            first.request.server
-        )
-    }));
-    found.extend(ledger.missed_under(case, rule, |_| ", when its own client had it".to_owned()));
+fn died_answering(case: &Case<'_>, &DoubleRun { first, second }: &DoubleRun<'_, '_>) -> bool {
+    let holder = first.request;
+    holder.outcome == Outcome::Own
+        && holder.closed.at <= second.granted.to
+        && first.run.is_some_and(|run| run.replayed.is_none())
+        && first.ending.is_some_and(|ending| {
+            let answering =
+                span(ending.began.at, case.operation_end(holder.server, holder.closed.at));
+            case.allowed(holder.server).find(&[Kind::Killed], answering).is_some()
+        })
+}
+
+/// Whether the request asked for a response that its client already had, and nobody had seen stored.
+fn found_nothing_stored(case: &Case<'_>, key: &KeyHistory<'_>, vacancy: &Vacancy<'_>) -> bool {
+    key.before(vacancy).is_some_and(|claim| {
+        claim.freed().1 == Freed::Stored
+            && claim.request.outcome == Outcome::Own
+            && claim.run.is_some_and(|run| run.replayed.is_none_or(|at| at > vacancy.request.closed))
+            // A call after the key's end cannot show that the response was never stored.
+            && vacancy.has_asked_by(case, vacancy.due.min(claim.key_end.from))
+    })
 }

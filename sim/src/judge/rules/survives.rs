@@ -1,73 +1,117 @@
 //! `survives`: no server exits, panics, leaks or fails a request for no reason, and all serve again
 //! once faults end.
+//!
+//! A check is a request.
 
-use crate::judge::case::{Case, Closing, Exchange, Outcome, Trouble};
+use super::Log;
+use crate::judge::allowance::{Allowance, Kind};
+use crate::judge::case::{Case, Closing, Exchange, Outcome};
 use crate::judge::finding::Finding;
-use crate::judge::time::{Ms, span};
-use crate::terms::{Rule, ServerId};
+use crate::judge::key::KeyHistory;
+use crate::judge::time::{Moment, Ms, instant, span};
+use crate::terms::{HARNESS, Rule, ServerId};
 
-pub(super) fn of_request(case: &Case<'_>, request: &Exchange<'_>) -> Option<Finding> {
-    (has_failed_for_nothing(case, request) && !is_probe(case, request)).then(|| {
-        let message = format!(
-            "{request} {}, though its server was up, its store was healthy and no handler threw",
-            case.answer(request)
-        );
-        Finding::new(Rule::Survives, request, request.closed, message)
+pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut Log) {
+    for server in case.servers() {
+        match case.traffic(server).crash {
+            Some((at, detail)) => check_crash(case, server, at, detail, log),
+            None => log.report(leaks(case, server).chain(stays_away(case, server))),
+        }
+    }
+    for request in case.facts.requests.iter().filter(|request| request.server != HARNESS) {
+        let waiver = may_fail(case, request);
+        log.count(waiver);
+        if waiver.is_none() && has_failed(case, keys, request) {
+            log.report([failed(case, request)]);
+        }
+    }
+}
+
+/// The allowance for `request` to fail.
+pub(super) fn may_fail(case: &Case<'_>, request: &Exchange<'_>) -> Option<Allowance> {
+    let (server, life) = (request.server, request.life());
+    let threw =
+        case.allowed(server).find_for(request, &[Kind::Threw], span(life.from, case.end.at));
+    // The harness may hear of a broken connection just before it notes the kill.
+    threw.or(case.down(server, span(life.from, life.to + case.hop))).or(case.failure(server, life))
+}
+
+/// Whether its client got neither a handler's response nor a refusal that the protocol has.
+pub(super) fn has_failed(case: &Case<'_>, keys: &[KeyHistory<'_>], request: &Exchange<'_>) -> bool {
+    let is_broken = matches!(request.closing, Closing::Broken(_));
+    // What a stale holder's client gets is `fencing`'s to judge.
+    let is_stale = || {
+        let claim = request
+            .identity
+            .map(|it| &keys[it])
+            .and_then(|key| Some(&key.claims[key.place_of(request.id as usize)?]));
+        claim.is_some_and(|claim| claim.lost() <= request.closed.at)
+    };
+    let behaviour = case.behaviour(request.server);
+    let is_refusal =
+        |status| [behaviour.conflict_status, behaviour.mismatch_status].contains(&status);
+    match request.outcome {
+        Outcome::Strange if !request.response().is_some_and(|it| is_refusal(it.status)) => true,
+        Outcome::Error | Outcome::Strange => !is_stale(),
+        Outcome::Replay(_) => request.run.is_some() && !is_stale(),
+        Outcome::BadKey => request.run.is_some(),
+        // An HTTP server may hang up on a malformed header.
+        _ => is_broken && (request.identity.is_some() || request.request.key_headers.is_empty()),
+    }
+}
+
+fn failed(case: &Case<'_>, request: &Exchange<'_>) -> Finding {
+    let (server, answer) = (request.server, case.answer(request));
+    let backed_off = case.allowed(server).extent(&[Kind::BackOff], span(0, request.sent.at));
+    let hint = backed_off.map_or_else(String::new, |until| {
+        format!(
+            "; after the last store fault it could back off until {}, and needs a `store_back_off` to take longer",
+            Ms(until.to)
+        )
+    });
+    let message = format!(
+        "{request} {answer}, though its server was up, its store was healthy and no handler threw{hint}"
+    );
+    let finding = Finding::new(Rule::Survives, request, request.closed, message)
+        .timed_if(backed_off.is_some() || case.may_time_out(server, request.life()));
+    // One that ran may have failed for losing a key that it should never have shared.
+    if request.run.is_some() { finding.wrong_record() } else { finding }
+}
+
+fn check_crash(case: &Case<'_>, server: ServerId, at: Moment, detail: &str, log: &mut Log) {
+    let waiver = case.allowed(server).find(&[Kind::NoStart], instant(at.at));
+    log.count(waiver);
+    let hits = case.facts.faults.iter().filter_map(|fault| {
+        Some((fault.hits_on(server).rfind(|hit| hit.at <= at.at)?.at, fault.plan.kind))
+    });
+    let after = hits
+        .max()
+        .map_or_else(String::new, |(hit, kind)| format!(", after `{kind}` at {}", Ms(hit)));
+    let message = format!("server {server} exited or panicked at {}{after}: {detail}", Ms(at.at));
+    log.report(waiver.is_none().then(|| Finding::of_server(Rule::Survives, server, at, message)));
+}
+
+fn leaks(case: &Case<'_>, server: ServerId) -> impl Iterator<Item = Finding> {
+    case.facts.leaks.iter().filter(move |leak| leak.1 == server).map(move |&(at, _, what, count)| {
+        let message =
+            format!("once all was quiet, server {server} still had more {what} than when idle ({count} more)");
+        Finding::of_server(Rule::Survives, server, at, message).beyond_if(true)
     })
 }
 
-/// Whether the request failed with no store failure, death or throw to account for it.
-pub(super) fn has_failed_for_nothing(case: &Case<'_>, request: &Exchange<'_>) -> bool {
-    let is_broken = matches!(request.closing, Closing::Broken(_));
-    let has_failed = match request.outcome {
-        Outcome::Error | Outcome::Strange => true,
-        Outcome::BadKey | Outcome::Replay(_) => request.run.is_some(),
-        // An HTTP server may hang up on a malformed header.
-        _ => is_broken && (request.ledger.is_some() || request.request.key_headers.is_empty()),
-    };
-    let threw =
-        || case.run_of(request).is_some_and(|run| run.ended.is_some() && run.response.is_none());
-    let around = span(request.sent.at, request.closed.at + case.hop);
-    has_failed
-        && !threw()
-        && !case.troubles(request.server).any(&[Trouble::Down], around)
-        && !case.may_have_failed(request.server, request.life())
-}
-
-fn is_probe(case: &Case<'_>, request: &Exchange<'_>) -> bool {
-    case.facts.settling.is_some_and(|settling| settling < request.sent)
-}
-
-pub(super) fn of_server(case: &Case<'_>, server: ServerId, found: &mut Vec<Finding>) {
-    let finding = |at, message| Finding::of_server(Rule::Survives, server, at, message);
-    if let Some((at, detail)) = case.traffic(server).crash {
-        let hits = case.facts.faults.iter().filter_map(|fault| {
-            Some((
-                fault.hits.iter().rfind(|hit| hit.server == server && hit.at <= at.at)?.at,
-                fault.plan.kind,
-            ))
-        });
-        let after = hits
-            .max()
-            .map_or_else(String::new, |(hit, kind)| format!(", after `{kind}` at {}", Ms(hit)));
-        return found.push(finding(
-            at,
-            format!("server {server} exited or panicked at {}{after}: {detail}", Ms(at.at)),
-        ));
-    }
-    for &(at, _, what, count) in case.facts.leaks.iter().filter(|leak| leak.1 == server) {
-        found.push(finding(at, format!("once all was quiet, server {server} still had more {what} than when idle ({count} more)")).beyond_if(true));
-    }
-    let sent_last = case.facts.requests.iter().rev().take_while(|request| is_probe(case, request));
-    let probes: Vec<_> = sent_last.filter(|probe| probe.server == server).collect();
-    if let Some(last) =
-        probes.first().filter(|_| probes.iter().all(|probe| probe.outcome != Outcome::Own))
-    {
+/// A server that served none of the requests which it was sent after the last step.
+fn stays_away(case: &Case<'_>, server: ServerId) -> Option<Finding> {
+    let sent_last = case.facts.requests.iter().rev().take_while(|request| case.is_probe(request));
+    let probes = Vec::from_iter(sent_last.filter(|probe| probe.server == server));
+    let last = *probes.first()?;
+    // The harness waits out every back-off that has an end.
+    let backing_off = case.allowed(server).find(&[Kind::BackOff], instant(last.sent.at));
+    (backing_off.is_none() && probes.iter().all(|probe| probe.outcome != Outcome::Own)).then(|| {
         let message = format!(
             "server {server} did not serve again once all faults had ended: of {} requests with fresh keys, the last {}",
             probes.len(),
             case.answer(last),
         );
-        found.push(finding(last.closed, message).with(last).with_event(last.sent).timed());
-    }
+        Finding::new(Rule::Survives, last, last.closed, message).timed()
+    })
 }

@@ -1,17 +1,36 @@
 //! `true-replay`: a replay is the stored run's status, headers and body, marked as a replay.
 //!
-//! Only the headers that the handler set are compared. A framework may have reworked them on their
+//! A check is a replay. Only the headers that the handler set are compared. A framework may have reworked them on their
 //! way out, so a replay may match either the handler's or the first client's.
 
+use super::Log;
 use crate::history::Response;
 use crate::judge::case::{Case, Exchange, Outcome, is_marked};
 use crate::judge::finding::Finding;
-use crate::judge::ledger::{Hold, Ledger};
+use crate::judge::key::{Claim, KeyHistory};
 use crate::profile::{Behaviour, Bodies};
 use crate::terms::Rule;
 
+pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut Log) {
+    for request in &case.facts.requests {
+        if matches!(request.outcome, Outcome::Replay(_) | Outcome::SomeReplay) {
+            log.count(None);
+        }
+        log.report(wrong_answer(case, request));
+    }
+    log.report(keys.iter().flat_map(|key| key.replays(case)).filter_map(|(request, source)| {
+        let message =
+            format!("{request} {}, but {}", case.answer(request), flaw(case, request, source)?);
+        Some(
+            Finding::new(Rule::TrueReplay, request, request.closed, message)
+                .with_claim(source)
+                .of_form(),
+        )
+    }));
+}
+
 /// The answers that are nobody's replay: a run's own, and those that no handler gave.
-pub(super) fn of_request(case: &Case<'_>, request: &Exchange<'_>) -> Option<Finding> {
+fn wrong_answer(case: &Case<'_>, request: &Exchange<'_>) -> Option<Finding> {
     let (got, behaviour) = (request.response()?, case.behaviour(request.server));
     let given =
         case.run_of(request).filter(|_| request.rerun.is_none()).and_then(|run| run.response);
@@ -32,22 +51,10 @@ pub(super) fn of_request(case: &Case<'_>, request: &Exchange<'_>) -> Option<Find
     };
     let message = format!("{request} {}: {flaw}", case.answer(request));
     let finding = Finding::new(Rule::TrueReplay, request, request.closed, message);
-    Some(if request.outcome == Outcome::Own { finding.cosmetic() } else { finding })
+    Some(if request.outcome == Outcome::Own { finding.of_form() } else { finding.corrupting() })
 }
 
-pub(super) fn of_key(case: &Case<'_>, ledger: &Ledger<'_>, found: &mut Vec<Finding>) {
-    found.extend(ledger.replays(case).find_map(|(request, source)| {
-        let message =
-            format!("{request} {}, but {}", case.answer(request), flaw(case, request, source)?);
-        Some(
-            Finding::new(Rule::TrueReplay, request, request.closed, message)
-                .with_hold(source)
-                .cosmetic(),
-        )
-    }));
-}
-
-fn flaw(case: &Case<'_>, request: &Exchange<'_>, source: &Hold<'_>) -> Option<String> {
+fn flaw(case: &Case<'_>, request: &Exchange<'_>, source: &Claim<'_>) -> Option<String> {
     let got = request.response()?;
     let Some(given) = source.run?.response else { return Some("that run gave none".to_owned()) };
     let (reader, writer) = (case.behaviour(request.server), case.behaviour(source.request.server));

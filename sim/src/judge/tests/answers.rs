@@ -141,9 +141,9 @@ fn a_retried_claim_does_not_lose_to_itself() {
     lost.but("3010 a gets 409", "10 a gets 503; 20 b sent 2; 3030 b gets 409").holds();
     let outwaited = story(
         "0 a sent 1; 4 a calls 5 reply-lost; 20 a calls 21 replied; 1504 a calls 1505 replied; 1510 a runs",
-    );
+    ).and("5 fault cut-after-write 1 5");
     assert!(outwaited.breaks(PollBound).beyond_specification);
-    outwaited.but("21 replied", "21 discarded").holds();
+    outwaited.but("21 replied", "21 discarded; 20 fault cut-before-write 1 20").holds();
 }
 
 #[test]

@@ -127,7 +127,7 @@ fn an_answer_does_not_overtake_its_write() {
         story("0 a starts 1; 4 a calls 5 replied; 20 a returns 201; 24 a calls 300 replied");
     early.breaks(StoredBeforeAnswer);
     early.but("calls 300", "calls 25").holds();
-    early.but("300 replied", "25 reply-lost").holds();
+    early.but("300 replied", "25 reply-lost; 25 fault cut-after-write 1 25").holds();
     early.but("returns 201", "returns 429").holds();
     early.but("starts 1", "starts 1 keyless").holds();
     // From here on its lease, of 1 s less the drift, can have ended.
@@ -136,9 +136,9 @@ fn an_answer_does_not_overtake_its_write() {
     slow.but("20 a returns", "988 a returns").holds();
     let timed_out = early
         .but("20 a returns 201", "20 a ends 201; 530 a gets own")
-        .but("calls 300", "calls 900");
+        .but("calls 300 replied", "calls 900 replied; 24 fault hold-calls 1 900");
     timed_out.holds();
-    timed_out.of_reference().breaks(StoredBeforeAnswer);
+    timed_out.strict().breaks(StoredBeforeAnswer);
 }
 
 #[test]
@@ -183,11 +183,14 @@ fn a_held_complete_that_lands_after_a_takeover_does_not_overwrite() {
 }
 
 #[test]
-fn a_run_that_was_taken_over_still_answers_its_own_client() {
+fn only_a_strict_profile_demands_a_stale_holders_own_response() {
     let stale = taken_over().and("1150 b returns 201; 1200 a ends 201; 1210 a gets own");
-    stale.holds();
-    stale.but("a gets own", "a replays b").breaks(Fencing);
-    stale.but("a gets own", "a gets 500").breaks(Fencing);
+    stale.strict().holds();
+    for other in ["a replays b", "a gets 409", "a gets 500"] {
+        stale.but("a gets own", other).holds();
+        stale.but("a gets own", other).strict().breaks(Fencing);
+    }
+    story("0 a starts 1; 20 a ends 201; 30 a gets 409").breaks(Survives);
 }
 
 #[test]
@@ -219,9 +222,15 @@ fn a_fault_bars_a_run_only_if_no_write_can_have_got_past_it() {
     refused.but("111", "110").holds();
     holds(&replanned(&refused, |plan| plan.times = Some(1)));
     holds(&replanned(&refused, |plan| plan.nth = Some(2)));
-    // A fault on every server bars only those that it is seen to hit.
     breaks(&replanned(&refused, |plan| plan.on = None), FailClosed);
-    holds(&replanned(&refused.but("writes 1", "writes 2"), |plan| plan.on = None));
+}
+
+#[test]
+fn a_server_that_only_reads_before_it_runs_is_barred_too() {
+    story(
+        "0 armed refuse-writes 1; 100 a served 1; 104 a calls 105 replied; 124 a calls 125 replied",
+    )
+    .breaks(FailClosed);
 }
 
 #[test]

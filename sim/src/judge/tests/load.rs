@@ -33,7 +33,7 @@ fn waiter() -> Story {
 #[test]
 fn a_waiter_may_make_twice_its_tries() {
     allows(&waiter(), 11 * CALLS);
-    allows(&waiter().of_reference(), 11 * 2);
+    allows(&waiter().strict(), 11 * 2);
 }
 
 #[test]

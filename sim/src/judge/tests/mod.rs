@@ -1,10 +1,14 @@
 //! For each rule, histories that break it and near misses that do not. `story` has the notation.
 
+mod allowances;
 mod answers;
+mod checks;
 mod claims;
 mod deadlines;
+mod experiments;
 mod layout;
 mod load;
+mod masking;
 mod mismatches;
 mod orders;
 mod polls;

@@ -52,7 +52,7 @@ fn a_retry_that_is_still_on_the_wire_can_win_the_key_again() {
         "0 a sent 1; 4 fault hold-calls 1 1500; 600 a runs; 1100 b starts 2; 1200 b returns 429",
     );
     retried.and(STORED).holds();
-    retried.and(STORED).but("1 1500", "1 1000").breaks(Fencing);
+    retried.and(STORED).but("1 1500", "1 1000").behaving("store_back_off = '1ms'").breaks(Fencing);
 }
 
 #[test]

@@ -35,9 +35,10 @@ fn statement() -> impl Strategy<Value = String> {
         select(vec!["ends 201", "returns 429", "throws", "abandoned"]),
     );
     let fates = select(vec!["replied", "failed", "reply-lost", "discarded"]);
-    let of_server = (0..4, select(vec!["subscribed", "unsubscribed", "subscribing", "crashed"]));
+    let of_server =
+        (0..4, select(vec!["subscribed", "unsubscribed", "subscribing", "crashed", "uses-closed"]));
     let at = 20..30_000_u64;
-    (at.clone(), at, 0..4_u8, select(FaultKind::ALL), of_request, of_run, fates, of_server, 0..8)
+    (at.clone(), at, 0..4_u8, select(FaultKind::ALL), of_request, of_run, fates, of_server, 0..9)
         .prop_map(
             |(at, other, server, kind, of_request, (name, verb), fate, (whose, does), choice)| {
                 match choice {
@@ -46,6 +47,9 @@ fn statement() -> impl Strategy<Value = String> {
                     2 => format!("{at} {name} calls {} {fate}", at + other / 100),
                     3 => format!("{at} server {whose} {does}"),
                     4 => format!("{at} stalled {other}"),
+                    5 => {
+                        format!("{at} trial {name}; {at} trial d 0; 19 armed delay-notifications 2")
+                    }
                     _ => format!("{at} {of_request}"),
                 }
             },
@@ -69,14 +73,21 @@ proptest! {
     fn no_history_makes_it_panic(
         statements in prop::collection::vec(statement(), 0..16),
         [lease, wait, ttl, hop, poll] in [length(), length(), length(), length(), length()],
-        [is_reference, renews, is_generated] in any::<[bool; 3]>(),
+        [is_strict, is_endless, renews, is_generated] in any::<[bool; 4]>(),
     ) {
         let opening = "0 a starts 1; 0 b starts 2; 0 c starts 0 body=b; 0 d sent 2; 11 a ends 201; 11 b ends 429";
         let history = story(opening).and(&statements.join(";")).with_notifier().set(|setup| {
             (setup.settings.lease, setup.settings.wait, setup.settings.ttl) = (lease, wait, ttl);
             (setup.precision.hop, setup.generated) = (hop, is_generated);
             for server in &mut setup.servers {
-                (server.is_reference, server.behaviour.renews, server.behaviour.max_poll) = (is_reference, renews, poll);
+                (server.behaviour.renews, server.behaviour.max_poll) = (renews, poll);
+                if is_strict {
+                    server.behaviour = server.behaviour.clone().strict();
+                }
+                if is_endless {
+                    let behaviour = &mut server.behaviour;
+                    (behaviour.store_back_off, behaviour.relisten_within, behaviour.store_deadline) = (None, None, None);
+                }
             }
         }).history();
         for violation in judge(&history).violations {

@@ -12,11 +12,12 @@
 //! | `9 a notifies 2`, `announces` | a notification about its key |
 //! | `9 fault kill-server 1 500` | a fault hits server 1, and ends at 500 ms |
 //! | `9 armed hang-publish 1` | a fault that never hits |
-//! | `9 server 1 subscribed`, `unsubscribed`, `subscribing`, `crashed`, `leaked` | what a server does |
+//! | `9 server 1 subscribed`, `unsubscribed`, `subscribing`, `uses-closed`, `crashed`, `leaked` | what a server does |
+//! | `9 trial b`, `trial b 0` | a trial ends whose waiter was `b`; fault 0 held its notification back |
 //! | `9 stalled 5`, `overheard ab12`, `unmet`, `settling`, `end` | what the harness notes |
 //!
-//! Unless changed, the lease is 1 s, the wait 3 s and the ttl 20 s; a hop is 2 ms, so an errand to
-//! the store takes 32 ms at most; and three servers follow the protocol, with no notifier.
+//! Unless changed, the lease is 1 s, the wait 3 s and the ttl 20 s; a hop is 2 ms, so a store
+//! operation takes 32 ms at most; and three servers follow the protocol, with no notifier.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -85,8 +86,16 @@ impl Story {
         self.set(|setup| setup.servers.iter_mut().for_each(|it| it.behaviour = behaviour.clone()))
     }
 
-    pub fn of_reference(&self) -> Self {
-        self.set(|setup| setup.servers.iter_mut().for_each(|server| server.is_reference = true))
+    /// A rule's checks: those made, and those waived with their causes.
+    pub fn checks(&self, rule: Rule) -> (u64, Vec<(String, u64)>) {
+        let checks = self.judged().checks.remove(&rule).unwrap_or_default();
+        (checks.made, checks.waived.into_iter().collect())
+    }
+
+    pub fn strict(&self) -> Self {
+        self.set(|setup| {
+            setup.servers.iter_mut().for_each(|it| it.behaviour = it.behaviour.clone().strict())
+        })
     }
 
     pub fn with_lease(&self, millis: u64) -> Self {
@@ -195,6 +204,11 @@ impl Teller {
             ["stalled", length] => What::Stalled { length: ms(length.parse().unwrap()) },
             ["overheard", payload] => What::Overheard { payload: payload.to_owned() },
             ["unmet"] => What::Unmet { step: 3, message: "it went otherwise".to_owned() },
+            ["trial", waiter, ref held_by @ ..] => What::Trial {
+                step: 7,
+                waiters: vec![self.requests[waiter].0],
+                held_by: held_by.first().map(|fault| fault.parse().unwrap()),
+            },
             ["settling"] => What::Settling,
             ["end"] => What::End,
             [name, "sent", server, ref options @ ..] => {
@@ -247,6 +261,9 @@ impl Teller {
             }
             ["breaks"] => What::Broken { request, cause: "connection closed".to_owned() },
             ["leaves"] => What::Disconnected { request },
+            ["announces", "within"] => {
+                What::Announced { server, about: Some(request), within: Some(self.call_count - 1) }
+            }
             ["announces"] => What::Announced { server, about: Some(request), within: None },
             ["notifies", to] => What::Notified {
                 server: to.parse().unwrap(),
@@ -278,6 +295,7 @@ fn of_server(server: u8, what: &str) -> What {
         "subscribed" => What::Subscribed { server },
         "unsubscribed" => What::Unsubscribed { server },
         "crashed" => What::Crashed { server, detail: "unhandled error".to_owned() },
+        "uses-closed" => What::ClosedConnectionUsed { server, database: Database::Valkey },
         "leaked" => What::Leaked { server, what: "waiters".to_owned(), count: 3 },
         _ => panic!("no server does `{what}`"),
     }

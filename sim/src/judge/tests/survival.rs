@@ -29,18 +29,14 @@ fn a_healthy_server_fails_no_request() {
     failed.but("gets 503", "breaks").and("200 fault kill-server 1 500").breaks(Survives);
     story("0 a starts 1; 20 a ends 201; 30 a gets 400").breaks(Survives);
     failed.and("104 fault cut-before-write 1 105").holds();
-    let stale_pool = story("0 fault restart-database 1 100; 9000 a sent 1; 9010 a gets 503");
-    stale_pool.holds();
-    stale_pool.of_reference().breaks(Survives);
 }
 
 #[test]
 fn every_server_serves_again_once_faults_end() {
     let probed = story(
-        "0 fault restart-database 1 100; 200 settling; 210 probe-1-1 sent 1 key=p1; 220 probe-1-1 gets 503",
+        "0 fault restart-database 1 100; 2000 settling; 2010 probe-1-1 sent 1 key=p1; 2500 end",
     );
-    probed.breaks(Survives);
-    probed.and("700 probe-1-2 served 1 key=p2").holds();
-    let beside = probed.and("700 probe-2-1 served 2 key=p2").breaks(Survives);
-    assert!(beside.message.starts_with("server 1 did not serve again"));
+    let beside = probed.and("2700 probe-2-1 served 2 key=p2");
+    assert!(beside.breaks(Survives).message.starts_with("server 1 did not serve again"));
+    probed.and("2700 probe-1-2 served 1 key=p2").holds();
 }

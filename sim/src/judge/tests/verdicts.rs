@@ -91,6 +91,7 @@ fn a_fault_that_needs_traffic_which_the_subject_never_sends_does_not_apply() {
 fn a_fault_that_means_something_else_to_this_subject_does_not_apply() {
     let hung = named("35 fault hang-publish 1 2000; 100 b sent 1; 102 b calls 2010 replied");
     let shared = hung.and("2020 b runs; 2030 b returns 201; 2050 unmet");
+    let shared = shared.set(|setup| setup.pair.notifier = crate::terms::Notifier::Valkey);
     assert_eq!(shared.judged().verdict, Verdict::NotApplicable);
     named("1 a served 1; 35 fault hang-publish 1 2000; 100 b served 1 key=z").holds();
 

@@ -46,8 +46,8 @@ fn a_late_waiter_is_blamed_on_the_record_only_if_it_asked_while_the_key_lived() 
 }
 
 #[test]
-fn the_reference_is_held_to_its_current_gap() {
-    let early = story("0 a starts 1; 100 b sent 2; 290 a returns 201").of_reference();
+fn a_doubling_schedule_is_held_to_its_current_gap() {
+    let early = story("0 a starts 1; 100 b sent 2; 290 a returns 201").strict();
     early.and("520 b replays a").holds();
     early.and("560 b replays a").breaks(PollBound);
 }
@@ -72,7 +72,18 @@ fn a_healthy_notifier_wakes_at_once() {
         slow.and(&format!("1005 fault {none} 1100")).breaks(PromptWake);
     }
     slow.but("0 server 2 subscribed;", "").breaks(PromptWake);
-    slow.but("0 server 2 subscribed;", "1012 server 2 subscribed;").holds();
+}
+
+#[test]
+fn a_server_may_subscribe_for_its_waiter_but_not_put_that_off() {
+    let late = waiter()
+        .with_notifier()
+        .and("1650 b replays a")
+        .but("0 server 2 subscribed;", "1012 server 2 subscribed;");
+    late.breaks(PromptWake);
+    let newcomer = late.but("100 b sent", "990 b sent");
+    newcomer.holds();
+    newcomer.behaving("listens = 'always'").breaks(PromptWake);
 }
 
 #[test]
@@ -94,6 +105,7 @@ fn a_wake_during_a_claim_is_remembered() {
 #[test]
 fn prompt_wakes_come_back_after_every_fault() {
     let closed = waiter()
+        .but("100 b sent", "800 b sent")
         .with_notifier()
         .and("200 fault close-listener 2 200; 200 server 2 unsubscribed; 1650 b replays a");
     closed.holds();
@@ -104,7 +116,8 @@ fn prompt_wakes_come_back_after_every_fault() {
     );
     closed.behaving("relisten_within = 'never'").holds();
     closed.and("300 server 2 subscribed").breaks(Recovery);
-    let second = overdue
+    let second = closed
+        .behaving("relisten_within = '300ms'")
         .and("300 server 2 subscribed; 400 fault reset-listener 2 400; 400 server 2 unsubscribed");
     second.breaks(Recovery);
     second.but("400", "600").holds();
@@ -114,14 +127,24 @@ fn prompt_wakes_come_back_after_every_fault() {
 }
 
 #[test]
-fn the_reference_listens_again_with_nobody_waiting() {
+fn a_new_listener_may_leave_those_who_were_waiting_to_their_polls() {
+    let across = waiter().with_notifier().and(
+        "200 fault close-listener 2 200; 200 server 2 unsubscribed; 300 server 2 subscribed; 1650 b replays a",
+    );
+    across.holds();
+    across.behaving("listens = 'always'").breaks(Recovery);
+    across.but("100 b sent", "400 b sent").breaks(Recovery);
+}
+
+#[test]
+fn a_strict_server_listens_again_with_nobody_waiting() {
     let closed = story("200 fault close-listener 2 200; 200 server 2 unsubscribed; 11000 end")
         .with_notifier();
     closed.holds();
-    closed.of_reference().breaks(Recovery);
-    // It has 10 s and an errand.
-    closed.of_reference().and("10232 server 2 subscribed").holds();
-    closed.of_reference().and("10233 server 2 subscribed").breaks(Recovery);
+    closed.strict().breaks(Recovery);
+    // It has 10 s and an operation.
+    closed.strict().and("10232 server 2 subscribed").holds();
+    closed.strict().and("10233 server 2 subscribed").breaks(Recovery);
 }
 
 #[test]
@@ -145,7 +168,7 @@ fn a_wait_ends_in_time() {
     let held =
         story("0 a starts 1; 100 b sent 2").set(|it| it.settings.ttl *= 9).with_lease(60_000);
     held.and("4100 b gets 409").holds();
-    held.and("4100 b gets 409").of_reference().breaks(Deadline);
+    held.and("4100 b gets 409").strict().breaks(Deadline);
     assert!(!held.and("4300 b gets 409").breaks(Deadline).beyond_specification);
     held.and("500 b gets 409").behaving("in_flight = 'reject'").breaks(Deadline);
     held.and("200 fault pause-server 2 30000; 30100 b gets 409").holds();
@@ -189,7 +212,7 @@ fn a_waiter_does_not_spin() {
         .with_lease(10_000);
     let polling = |gap| waiting.and(&every(gap, 3100, |at| format!("{at} b calls {at} replied")));
     polling(100).holds();
-    polling(100).of_reference().breaks(BoundedLoad);
+    polling(100).strict().breaks(BoundedLoad);
     polling(10).breaks(BoundedLoad);
     polling(10).behaving("max_poll = '10ms'").holds();
     polling(10).and(&every(10, 3100, |at| format!("{at} b notifies 2"))).holds();
@@ -209,7 +232,8 @@ fn a_back_off_begins_when_a_paused_server_learns_of_the_failure() {
         "0 a starts 1; 100 a ends 201; 110 fault cut-after-write 1 111; 105 fault pause-server 1 2000; \
          1900 fault close-listener 1 1900; 2900 a gets own",
     )
-    .with_notifier();
+    .with_notifier()
+    .strict();
     late.holds();
     late.but("2900 a", "3200 a").breaks(Unhindered);
     late.but("105 fault pause", "200 fault pause").breaks(Unhindered);

@@ -2,7 +2,7 @@
 //!
 //! It is the backstop: the other rules look at two or three requests, and this one at all of a
 //! key's together. A refusal that a claim which never ran can explain is left out, as is one that
-//! another rule has already objected to.
+//! another rule has already objected to. A check is a key with two runs, a refusal or a late complete.
 
 mod model;
 mod search;
@@ -10,12 +10,14 @@ mod search;
 mod tests;
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use self::model::{Action, Operation, Terms};
 use self::search::{Found, search};
+use super::Log;
 use crate::judge::case::{Case, Exchange, Outcome};
 use crate::judge::finding::Finding;
-use crate::judge::ledger::{Hold, Ledger};
+use crate::judge::key::{Claim, DoubleRun, KeyHistory, last_try};
 use crate::judge::time::{Span, span};
 use crate::terms::Rule;
 
@@ -24,70 +26,83 @@ const BUDGET_PER_OPERATION: usize = 2_000;
 
 type Entry<'c> = (Operation, &'c Exchange<'c>);
 
-/// An error says why the key could not be decided.
-pub(super) fn of_key(case: &Case<'_>, ledger: &Ledger<'_>) -> Result<Option<Finding>, String> {
-    // With one run and nobody refused, the other rules have said all that there is to say.
-    if ledger.runs().nth(1).is_none()
-        && !ledger.requests.iter().any(|request| request.outcome.is_refusal())
-    {
-        return Ok(None);
+pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut Log) {
+    let corrupted = BTreeSet::from_iter(log.findings.iter().filter_map(Finding::corrupted));
+    for key in keys.iter().filter(|key| !corrupted.contains(&key.identity)) {
+        // With one run and nobody refused, the other rules have said all that there is to say.
+        if key.runs().nth(1).is_some() || key.requests.iter().any(|it| it.outcome.is_refusal()) {
+            check_key(case, key, log);
+        } else if key.runs().any(is_kept_after_its_lease) {
+            log.count(None);
+        }
     }
-    let terms: Vec<Terms> = ledger.holds.iter().map(terms).collect();
-    let mut entries = reads(case, ledger);
-    entries.extend(ledger.holds.iter().enumerate().flat_map(|(run, hold)| writes(run, hold)));
+}
+
+fn is_kept_after_its_lease(claim: &Claim<'_>) -> bool {
+    claim.run.is_some_and(|run| run.replayed.is_some())
+        && claim.ending.is_some_and(|ending| ending.began.at > claim.lease_end.from)
+}
+
+fn check_key(case: &Case<'_>, key: &KeyHistory<'_>, log: &mut Log) {
+    let terms: Vec<Terms> = key.claims.iter().map(terms).collect();
+    let mut entries = reads(case, key);
+    entries.extend(key.claims.iter().enumerate().flat_map(|(run, claim)| writes(run, claim)));
     let operations: Vec<Operation> = entries.iter().map(|&(operation, _)| operation).collect();
     match search(&terms, &operations, BASE_BUDGET + BUDGET_PER_OPERATION * operations.len()) {
-        Found::Order => Ok(None),
+        Found::Order => log.count(None),
         Found::Stuck(index) => {
             let why = "; a holder whose lease has ended can complete until somebody takes over";
-            let plainer = ledger.clash_under(case, Rule::Linearizable, |_, _| why.to_owned());
-            Ok(plainer.or_else(|| Some(stuck(case, ledger, entries[index]))))
+            let late = key.double_runs().find(DoubleRun::has_late_complete);
+            let plainer = late.map(|twice| twice.finding(case, Rule::Linearizable, why));
+            log.report([plainer.unwrap_or_else(|| stuck(case, key, entries[index]))]);
         }
-        Found::OverBudget => Err(format!(
-            "too many operations overlap on the key of `{}` to decide `linearizable`",
-            ledger.requests.first().map_or("", |request| request.name),
-        )),
+        Found::OverBudget => {
+            let name = key.requests.first().map_or("", |request| request.name);
+            log.doubt.get_or_insert(format!(
+                "too many operations overlap on the key of `{name}` to decide `linearizable`"
+            ));
+        }
     }
 }
 
-fn terms(hold: &Hold<'_>) -> Terms {
+fn terms(claim: &Claim<'_>) -> Terms {
     // A run that was cancelled may have released its key.
-    let is_cancelled = hold.run.is_some() && hold.ending.is_none() && hold.gone() < hold.lost();
+    let is_cancelled = claim.run.is_some() && claim.ending.is_none() && claim.gone() < claim.lost();
     Terms {
-        fingerprint: hold.request.fingerprint,
-        lease_end: hold.lease_end,
-        key_end: span(hold.key_end.from.min(hold.wiped), hold.key_end.to),
-        usurped: if is_cancelled { hold.gone() } else { hold.usurped },
+        fingerprint: claim.request.fingerprint,
+        lease_end: claim.lease_end,
+        key_end: span(claim.key_end.from.min(claim.wiped()), claim.key_end.to),
+        taken_unseen: if is_cancelled { claim.gone() } else { claim.taken_unseen },
     }
 }
 
-fn writes<'c>(run: usize, hold: &Hold<'c>) -> impl Iterator<Item = Entry<'c>> {
-    let claim = Operation { action: Action::Claim(run), window: hold.claim, is_optional: false };
+fn writes<'c>(run: usize, claim: &Claim<'c>) -> impl Iterator<Item = Entry<'c>> {
+    let grant = Operation { action: Action::Claim(run), window: claim.granted, is_optional: false };
     // A retry that is still on the wire can win the key again, under the same token.
-    let retry = (hold.last_claim > hold.claim.to).then_some(Operation {
-        window: span(hold.claim.to, hold.last_claim),
+    let retry = (claim.last_granted > claim.granted.to).then_some(Operation {
+        window: span(claim.granted.to, claim.last_granted),
         is_optional: true,
-        ..claim
+        ..grant
     });
-    let ending = hold.ending.map(|ending| Operation {
+    let ending = claim.ending.map(|ending| Operation {
         action: if ending.stores { Action::Complete(run) } else { Action::Release(run) },
         window: ending.window,
-        is_optional: !ending.is_sure,
+        is_optional: !ending.is_sure(),
     });
-    let (request, has_run) = (hold.request, hold.run.is_some());
-    [Some(claim), retry, ending]
+    let (request, has_run) = (claim.request, claim.run.is_some());
+    [Some(grant), retry, ending]
         .into_iter()
         .flatten()
         .filter(move |_| has_run)
         .map(move |operation| (operation, request))
 }
 
-fn reads<'c>(case: &Case<'_>, ledger: &Ledger<'c>) -> Vec<Entry<'c>> {
-    let mut reads: Vec<Entry<'c>> = ledger
+fn reads<'c>(case: &Case<'_>, key: &KeyHistory<'c>) -> Vec<Entry<'c>> {
+    let mut reads: Vec<Entry<'c>> = key
         .requests
         .iter()
         .filter_map(|&request| {
-            let (action, window) = read(case, ledger, request)?;
+            let (action, window) = read(case, key, request)?;
             Some((Operation { action, window, is_optional: false }, request))
         })
         .collect();
@@ -99,37 +114,37 @@ fn reads<'c>(case: &Case<'_>, ledger: &Ledger<'c>) -> Vec<Entry<'c>> {
     reads
 }
 
-fn read(case: &Case<'_>, ledger: &Ledger<'_>, request: &Exchange<'_>) -> Option<(Action, Span)> {
+fn read(case: &Case<'_>, key: &KeyHistory<'_>, request: &Exchange<'_>) -> Option<(Action, Span)> {
     let life = request.life();
     match request.outcome {
         Outcome::Replay(run) if request.run.is_none() => {
-            let source = ledger.place_of(case.facts.runs[run].request)?;
-            let ended = ledger.holds[source].ending?.began.at;
+            let source = key.place_of(case.facts.runs[run].request)?;
+            let ended = key.claims[source].ending?.began.at;
             Some((Action::Replay(source), span(ended.clamp(life.from, life.to), life.to)))
         }
         Outcome::Conflict if request.response()?.status < 500 => {
-            let window = ledger.last_try(case, request);
+            let window = last_try(case, request);
             let waits_for_rivals = case.behaviour(request.server).mismatch_waits;
-            let is_unsure = |hold: &Hold<'_>| {
-                if hold.is_for(request) { hold.run.is_none() } else { waits_for_rivals }
+            let is_unsure = |claim: &Claim<'_>| {
+                if claim.is_for(request) { claim.run.is_none() } else { waits_for_rivals }
             };
-            let blocking = || ledger.present(window).filter(|hold| hold.blocking().meets(window));
+            let blocking = || key.present(window).filter(|claim| claim.blocking().meets(window));
             let is_decidable =
-                blocking().any(|hold| hold.is_for(request)) && !blocking().any(is_unsure);
+                blocking().any(|claim| claim.is_for(request)) && !blocking().any(is_unsure);
             is_decidable.then_some((Action::Conflict(request.fingerprint), window))
         }
-        Outcome::Mismatch => ledger
+        Outcome::Mismatch => key
             .rivals(request, life)
-            .all(|hold| hold.run.is_some())
+            .all(|claim| claim.run.is_some())
             .then_some((Action::Mismatch(request.fingerprint), life)),
         _ => None,
     }
 }
 
-fn stuck(case: &Case<'_>, ledger: &Ledger<'_>, (operation, request): Entry<'_>) -> Finding {
+fn stuck(case: &Case<'_>, key: &KeyHistory<'_>, (operation, request): Entry<'_>) -> Finding {
     const MOST_NAMED: usize = 6;
     let at = if operation.action.is_read() { request.closed } else { case.resolved(request) };
-    let earlier = ledger.requests.iter().filter(|other| other.id != request.id && other.sent < at);
+    let earlier = key.requests.iter().filter(|other| other.id != request.id && other.sent < at);
     let mut others: Vec<_> = earlier.rev().take(MOST_NAMED).collect();
     others.reverse();
     let told: Vec<String> =
@@ -139,7 +154,7 @@ fn stuck(case: &Case<'_>, ledger: &Ledger<'_>, (operation, request): Entry<'_>) 
         case.fate(request),
         told.join("; ")
     );
-    let finding = Finding::new(Rule::Linearizable, request, at, message).timed();
+    let finding = Finding::new(Rule::Linearizable, request, at, message).timed().wrong_record();
     others
         .into_iter()
         .fold(finding, |finding, other| finding.with(other).with_event(case.resolved(other)))

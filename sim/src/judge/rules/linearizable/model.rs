@@ -12,7 +12,7 @@ pub(super) struct Terms {
     pub lease_end: Span,
     pub key_end: Span,
     /// The earliest that a claim which never ran can have taken the running record away.
-    pub usurped: Time,
+    pub taken_unseen: Time,
 }
 
 /// The key's record. A run is an index into the terms.
@@ -83,7 +83,7 @@ pub(super) fn step(terms: &[Terms], record: Record, action: Action, now: Time) -
 pub(super) fn may_vanish(terms: &[Terms], record: Record, now: Time) -> bool {
     match record {
         Record::Absent => false,
-        Record::Running(run) => now >= terms[run].key_end.from.min(terms[run].usurped),
+        Record::Running(run) => now >= terms[run].key_end.from.min(terms[run].taken_unseen),
         Record::Completed(run) => now >= terms[run].key_end.from,
     }
 }
@@ -98,8 +98,12 @@ mod tests {
     /// Runs 0 and 1 share a fingerprint. Leases end from 10 to 12, and keys from 20 to 22.
     fn after(record: Record, action: Action, now: Time) -> Option<Record> {
         let (lease_end, key_end) = (span(10, 12), span(20, 22));
-        let terms =
-            [7, 7, 8].map(|fingerprint| Terms { fingerprint, lease_end, key_end, usurped: NEVER });
+        let terms = [7, 7, 8].map(|fingerprint| Terms {
+            fingerprint,
+            lease_end,
+            key_end,
+            taken_unseen: NEVER,
+        });
         step(&terms, record, action, now)
     }
 

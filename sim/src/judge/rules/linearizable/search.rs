@@ -41,7 +41,7 @@ pub(super) fn search(terms: &[Terms], operations: &[Operation], mut budget: usiz
         ]);
     }
     let last = points.iter().map(|&(at, _)| at).max().unwrap_or(0);
-    let lapses = terms.iter().flat_map(|it| [it.lease_end.from, it.key_end.from, it.usurped]);
+    let lapses = terms.iter().flat_map(|it| [it.lease_end.from, it.key_end.from, it.taken_unseen]);
     points.extend(lapses.filter(|&at| at <= last).map(|at| (at, Point::Lapses)));
     points.sort_unstable();
 

@@ -31,11 +31,11 @@ fn window(starts: std::ops::Range<Time>) -> impl Strategy<Value = Span> {
 
 fn terms() -> impl Strategy<Value = Terms> {
     (0..2_usize, window(2..10), window(4..16), 4..30_i64).prop_map(
-        |(fingerprint, lease_end, key_end, usurped)| Terms {
+        |(fingerprint, lease_end, key_end, taken_unseen)| Terms {
             fingerprint,
             lease_end,
             key_end,
-            usurped,
+            taken_unseen,
         },
     )
 }
@@ -79,7 +79,7 @@ fn the_search_agrees_with_brute_force() {
 #[test]
 fn the_search_gives_up_past_its_budget() {
     let terms =
-        [Terms { fingerprint: 0, lease_end: span(0, 9), key_end: span(9, 9), usurped: 9 }; 12];
+        [Terms { fingerprint: 0, lease_end: span(0, 9), key_end: span(9, 9), taken_unseen: 9 }; 12];
     let claims = (0..12).map(|run| Operation {
         action: Action::Claim(run),
         window: span(0, 5),

@@ -1,0 +1,55 @@
+//! Asks servers whether they serve again.
+
+use std::time::Duration;
+
+use super::{Driver, World};
+use crate::history::What;
+use crate::judge;
+use crate::scenario::Send;
+use crate::terms::ServerId;
+
+/// How often, and how far apart, a server is asked.
+const PROBES: u32 = 5;
+const FIRST_GAP: Duration = Duration::from_millis(400);
+
+impl<W: World> Driver<'_, W> {
+    /// Sends each of `doubtful` a fresh key until it serves one. The last is sent only when its
+    /// profile no longer lets it back off.
+    pub(super) async fn probe(&mut self, mut doubtful: Vec<ServerId>) {
+        for attempt in 1..=PROBES {
+            let first = self.sent.len();
+            for &server in &doubtful {
+                let name = (attempt..)
+                    .map(|n| format!("probe-{server}-{n}"))
+                    .find(|it| !self.named.contains_key(it));
+                let name = name.unwrap_or_default();
+                self.send(&Send {
+                    key: Some(name.clone()),
+                    name,
+                    to: Some(server),
+                    ..Send::default()
+                });
+            }
+            let probes = first..self.sent.len();
+            let patience = self.store_deadline() + Duration::from_secs(1);
+            let answers = probes.clone().map(|probe| self.ending_within(probe as u32, patience));
+            let answers = futures_util::future::join_all(answers).await;
+            let is_served = |it: &Option<What>| matches!(it, Some(What::Answered { response, .. }) if response.status < 300);
+            let failed = probes.zip(answers).filter(|(_, answer)| !is_served(answer));
+            doubtful = failed.map(|(probe, _)| self.sent[probe].server).collect();
+            if doubtful.is_empty() || attempt == PROBES {
+                return;
+            }
+            let gap = FIRST_GAP * (1 << (attempt - 1));
+            let back_off =
+                if attempt == PROBES - 1 { self.back_off_left(&doubtful) } else { Duration::ZERO };
+            tokio::time::sleep(gap.max(back_off + FIRST_GAP)).await;
+        }
+    }
+
+    fn back_off_left(&self, servers: &[ServerId]) -> Duration {
+        let recorder = &self.stage.recorder;
+        let end = |&server| recorder.read(|events| judge::back_off_end(self.setup, events, server));
+        servers.iter().filter_map(end).max().unwrap_or_default().saturating_sub(recorder.now())
+    }
+}
