@@ -33,7 +33,7 @@ named! {
         CloseListener = "close-listener",
         /// The listening connection is reset.
         ResetListener = "reset-listener",
-        /// The listening connection is ended as the database would end it, with its last words.
+        /// The listening connection is ended as the database would end it: in Postgres, with 57P01.
         TerminateListener = "terminate-listener",
         /// The listening connection ends halfway through a notification.
         CutListenerMidFrame = "cut-listener-mid-frame",
@@ -45,9 +45,9 @@ named! {
         DeafenListener = "deafen-listener",
         /// Every listening connection is closed `by` after it subscribed.
         FlapListener = "flap-listener",
-        /// Announcements get an error.
+        /// Announcements get an error, even inside a write, a transaction or a script.
         FailPublish = "fail-publish",
-        /// Announcements are held, with no reply.
+        /// Announcements get no reply, nor does a store call that makes one.
         HangPublish = "hang-publish",
         /// Store calls take longer, by `by`.
         SlowStore = "slow-store",
@@ -59,11 +59,11 @@ named! {
         HoldCalls = "hold-calls",
         /// Store calls take effect, and their replies are held until the fault ends.
         HoldReplies = "hold-replies",
-        /// Store calls that could write get a read-only error.
+        /// Whatever a read-only database would refuse gets its error.
         RefuseWrites = "refuse-writes",
-        /// Store calls that could write fail with SQLSTATE 40001. Postgres only.
+        /// Statements that write or lock rows fail with SQLSTATE 40001. Postgres only.
         SerializationFailure = "serialization-failure",
-        /// `EVALSHA` gets `NOSCRIPT` until the script is sent again. Valkey only.
+        /// `EVALSHA` and `SCRIPT EXISTS` find no script until it is sent again. Valkey only.
         ForgetScripts = "forget-scripts",
         /// The database is shut down, and starts with its data when the fault ends.
         StopDatabase = "stop-database",
