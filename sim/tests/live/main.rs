@@ -4,6 +4,7 @@
 //! compares the two worlds on all six pairs, and not just on one.
 
 mod clean_up;
+mod designs;
 mod desk;
 mod examples;
 mod measures;
@@ -21,6 +22,7 @@ fn main() -> std::process::ExitCode {
         clean_up::trials(),
         supplied::trials(),
         examples::trials(),
+        designs::trials(),
         measures::trials(),
         mutants::trials(),
     ];
