@@ -33,10 +33,10 @@ pub(super) async fn check(world: &LiveWorld, key: &str, at_once: usize) -> Resul
 
 async fn calls_the_handler(world: &LiveWorld, server: &Server, key: &str) -> Result<(), String> {
     let answer = timeout(PATIENCE, post(server, PASSING, Some(key))).await;
-    let strays = *world.handler.strays.borrow();
+    let calls = *world.handler.calls.borrow();
     let outcome = match answer {
-        _ if strays.passing > 0 => return Ok(()),
-        _ if strays.nameless > 0 => {
+        _ if calls.passing > 0 => return Ok(()),
+        _ if calls.nameless > 0 => {
             return Err("called the handler without the request's `x-request-id` header. \
                         Copy that header into the POST to IK_HANDLER_URL."
                 .to_owned());
@@ -69,7 +69,7 @@ async fn serves_at_once(
     key: &str,
     at_once: usize,
 ) -> Result<(), String> {
-    let mut strays = world.handler.strays.subscribe();
+    let mut calls = world.handler.calls.subscribe();
     let mut under_way = FuturesUnordered::new();
     for held in 0..at_once {
         under_way.push(async move {
@@ -79,7 +79,7 @@ async fn serves_at_once(
         });
         tokio::select! {
             biased;
-            _ = strays.wait_for(|strays| strays.held > held) => {}
+            _ = calls.wait_for(|calls| calls.held > held) => {}
             _ = timeout(PATIENCE, under_way.next()) => return Err(too_few(held)),
         }
     }

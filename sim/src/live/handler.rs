@@ -22,7 +22,7 @@ pub(super) const HELD: RequestId = PASSING + 1;
 
 /// The calls that were for no request of the scenario.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Strays {
+pub(super) struct CallCounts {
     pub passing: usize,
     pub held: usize,
     /// Those with no `x-request-id`, or one that was never sent.
@@ -31,12 +31,12 @@ pub(super) struct Strays {
 
 pub(super) struct Endpoint {
     gate: Gate,
-    pub strays: watch::Sender<Strays>,
+    pub calls: watch::Sender<CallCounts>,
 }
 
 impl Endpoint {
     pub fn new(gate: Gate) -> Rc<Self> {
-        Rc::new(Self { gate, strays: watch::Sender::default() })
+        Rc::new(Self { gate, calls: watch::Sender::default() })
     }
 
     /// A server that hangs up drops its run, which the gate records.
@@ -50,12 +50,12 @@ impl Endpoint {
         let id = request.headers().get("x-request-id");
         match id.and_then(|id| id.to_str().ok()?.parse().ok()) {
             Some(id) if self.gate.knows(id) => return self.run(id).await,
-            Some(PASSING) => self.strays.send_modify(|strays| strays.passing += 1),
+            Some(PASSING) => self.calls.send_modify(|calls| calls.passing += 1),
             Some(HELD) => {
-                self.strays.send_modify(|strays| strays.held += 1);
+                self.calls.send_modify(|calls| calls.held += 1);
                 std::future::pending().await
             }
-            _ => self.strays.send_modify(|strays| strays.nameless += 1),
+            _ => self.calls.send_modify(|calls| calls.nameless += 1),
         }
         Response::builder().status(201).header("content-type", "application/json").body("{}".into())
     }

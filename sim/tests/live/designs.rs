@@ -34,8 +34,8 @@ fn conform(desk: &Desk, status: i32, switches: &[&str], behaviour: &str, scenari
 
 #[track_caller]
 fn assert_breaks(report: &Value, rule: &str) {
-    assert_eq!(verdicts(report), ["fail"], "{report}");
-    assert!(rules(report).contains(&rule), "{report}");
+    assert_eq!(verdicts(report), ["fail"], "{:#}", report["results"]);
+    assert!(rules(report).contains(&rule), "{:#}", report["results"]);
 }
 
 fn notifying_inside_the_write_fails(desk: &Desk) {
