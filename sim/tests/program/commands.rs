@@ -62,6 +62,25 @@ fn a_saved_history_is_judged_again_and_a_doctored_one_fails() {
 }
 
 #[test]
+fn a_pass_says_what_it_checked_and_what_it_could_not() {
+    let folder = Folder::new();
+    let command = "sim requests/replay wakes/complete --store valkey --notifier none --out out";
+    let json = folder.json(command, 0);
+    assert!(json["checks"]["true-replay"]["made"].as_u64().unwrap() > 0);
+    let again = folder.json("check out/runs/requests-replay.valkey-none.jsonl", 0);
+    assert_eq!(again["checks"], json["results"][0]["checks"]);
+    let printed = folder.idemlab(command).out;
+    assert!(printed.contains("wakes/complete did not apply: there is no notifier"), "{printed}");
+}
+
+#[test]
+fn list_says_what_each_scenario_checks() {
+    let listed = Folder::new().idemlab("list scenarios").out;
+    let line = listed.lines().find(|line| line.contains("wakes/complete ")).unwrap();
+    assert!(line.split_once("[checks ").unwrap().1.contains("prompt-wake"), "{line}");
+}
+
+#[test]
 fn explore_counts_its_placements() {
     let folder = Folder::new();
     folder.write("story.toml", STORY);

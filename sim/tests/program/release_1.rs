@@ -86,6 +86,13 @@ fn histories_open_and_only_the_references_is_held_to_the_strict_profile() {
 }
 
 #[test]
+fn histories_that_release_1_misjudged_get_their_right_results() {
+    assert_eq!(broken_in("late-retry", 1), "run-once");
+    assert_eq!(broken_in("late-waiter", 1), "recovery");
+    assert_eq!(broken_in("overlapping-faults", 0), Value::Null);
+}
+
+#[test]
 fn scenarios_play_and_a_profile_loads() {
     let names =
         ["retry", "race", "late-retry", "late-waiter"].map(|it| format!("scenarios/{it}.toml"));

@@ -11,7 +11,7 @@ fn seeds_give_one_trace_in_any_process_with_any_jobs_and_over_shards() {
     let first = folder.json("sim --seed 1 --seeds 18 --shard 1/2 --out first", 0);
     folder.json("sim --seed 1 --seeds 18 --shard 2/2 --out second", 0);
     let merged = folder.json("merge second first --out merged", 0);
-    for key in ["trace_hash", "runs", "requests", "seeds"] {
+    for key in ["trace_hash", "runs", "requests", "seeds", "checks"] {
         assert_eq!(merged[key], alone[key], "{key}");
         assert_ne!(first[key], alone[key], "{key}");
     }
