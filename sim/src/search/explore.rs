@@ -181,6 +181,9 @@ impl Node<'_> {
             .collect();
         let mut scenario = self.base.clone();
         scenario.tick.get_or_insert(TICK);
+        // A proof only repeats the story, and a fault may lawfully waive any check.
+        scenario.steps.retain(|step| !matches!(step, Step::Plain(Plain::Prove(_))));
+        scenario.checks.clear();
         if faults.is_empty() {
             return scenario;
         }
@@ -197,7 +200,6 @@ impl Node<'_> {
             );
         }
         scenario.seed.get_or_insert(0);
-        scenario.checks.clear();
         scenario.steps.retain(|step| !matches!(step, Step::Reported(_)));
         for step in &mut scenario.steps {
             if let Step::Expect(expect) = step {
@@ -213,5 +215,51 @@ impl Node<'_> {
             .steps
             .splice(after_first_request..after_first_request, faults.into_iter().map(Step::Fault));
         scenario
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::history::What;
+    use crate::terms::Notifier;
+
+    #[test]
+    fn every_two_store_faults_are_combined_and_on_one_server() {
+        let story = r#"steps = [
+          { send = "first", to = 1, key = "k" },
+          { send = "second", to = 2, key = "other" },
+        ]"#;
+        let base = &Scenario::parse("story", story).unwrap();
+        let pair = Pair { store: Database::Valkey, notifier: Notifier::None };
+        let search = Exploration { target: &Target::reference(), depth: 2, faults: Placeable::Store };
+        let (faults, mut report) = (search.candidates(base, pair), Report::new("explore"));
+        let root = Node { base, pair, placed: Vec::new(), is_distinct: true };
+        let mut combined = BTreeSet::new();
+        for first in search.visit(&root, &mut report).unwrap().iter().filter(|it| it.is_distinct) {
+            for both in search.visit(first, &mut report).unwrap() {
+                let [one, other] = [0, 1].map(|index| &faults[both.placed[index].1]);
+                assert_eq!(one.on, other.on);
+                combined.insert((one.on, one.kind, other.kind));
+            }
+        }
+        let is_wanted = |kind: &&FaultKind| kind.site() == Site::Store && kind.applies_to(pair);
+        let kinds = FaultKind::ALL.iter().filter(is_wanted).count();
+        assert_eq!(combined.len(), 2 * kinds * kinds);
+    }
+
+    #[test]
+    fn a_story_that_proves_a_wake_is_played_once() {
+        let base = &crate::scenario::select(&["wakes/complete".to_owned()]).unwrap().remove(0);
+        let pair = Pair { store: Database::Valkey, notifier: Notifier::Valkey };
+        let has_trials = |scenario: &Scenario| {
+            let run = Target::reference().run(scenario, pair, &[]).unwrap();
+            assert_eq!(run.judgement.verdict, Verdict::Pass);
+            run.history.events.iter().any(|event| matches!(event.what, What::Trial { .. }))
+        };
+        assert!(has_trials(base));
+        assert!(!has_trials(&Node { base, pair, placed: Vec::new(), is_distinct: true }.scenario(&[])));
     }
 }

@@ -2,8 +2,8 @@
 
 mod explore;
 mod generator;
+mod healed;
 mod hunt;
-mod margin;
 mod places;
 mod pool;
 mod shrink;
@@ -12,9 +12,10 @@ mod twins;
 
 pub use explore::{Exploration, Placeable};
 pub use generator::{generate, generate_calm, generate_soak};
+pub use healed::{AfterHealing, healed_faults};
 pub use hunt::Hunt;
 pub use pool::Pool;
-pub use shrink::shrink;
+pub use shrink::{Shrunk, shrink};
 pub use sweep::{Seeds, Sweep, pair_of_seed};
 pub use twins::{Comparison, Twins};
 

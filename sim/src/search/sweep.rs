@@ -80,7 +80,7 @@ impl<'a> Sweep<'a> {
             failures.into_iter(),
             |(rule, Played { scenario, mut run, .. }), report| {
                 let pair = run.history.setup.pair;
-                run.shrunk = Some(shrink(self.target, &scenario, pair, rule)?.to_toml());
+                run.shrunk = Some(shrink(self.target, &scenario, pair, rule)?.scenario.to_toml());
                 report.add(run);
                 Ok(())
             },

@@ -22,7 +22,7 @@ use crate::scenario::{Connections, Options, Scenario, Step};
 use crate::terms::{FaultKind, Pair, ServerId, Site};
 
 /// Milliseconds since the scenario began.
-type Millis = u64;
+pub(super) type Millis = u64;
 
 /// When a waiter on the protocol's schedule makes those tries that a long gap follows.
 const LATE_POLLS: [Millis; 3] = [350, 750, 1_550];
@@ -156,25 +156,25 @@ pub(super) fn with_waits(timed: impl IntoIterator<Item = (Millis, Step)>) -> Vec
 }
 
 /// The source of every choice. ChaCha's output is the same on every platform and version.
-struct Draw(ChaCha8Rng);
+pub(super) struct Draw(ChaCha8Rng);
 
 impl Draw {
-    fn new(seed: u64, stream: u64) -> Self {
+    pub fn new(seed: u64, stream: u64) -> Self {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         // The low streams are the servers' tokens.
         random.set_stream(u64::MAX - stream);
         Self(random)
     }
 
-    fn percent(&mut self, chance: u32) -> bool {
+    pub fn percent(&mut self, chance: u32) -> bool {
         self.0.random_ratio(chance, 100)
     }
 
-    fn within(&mut self, range: RangeInclusive<u64>) -> u64 {
+    pub fn within(&mut self, range: RangeInclusive<u64>) -> u64 {
         self.0.random_range(range)
     }
 
-    fn pick<T: Clone>(&mut self, weighted: &[(u32, T)]) -> T {
+    pub fn pick<T: Clone>(&mut self, weighted: &[(u32, T)]) -> T {
         weighted
             .choose_weighted(&mut self.0, |(weight, _)| *weight)
             .expect("some weight is above zero")
@@ -182,11 +182,11 @@ impl Draw {
             .clone()
     }
 
-    fn one_of<'a, T>(&mut self, choices: &'a [T]) -> &'a T {
+    pub fn one_of<'a, T>(&mut self, choices: &'a [T]) -> &'a T {
         choices.choose(&mut self.0).expect("there is a choice")
     }
 }
 
-fn millis(duration: Duration) -> Millis {
+pub(super) fn millis(duration: Duration) -> Millis {
     duration.as_millis() as Millis
 }

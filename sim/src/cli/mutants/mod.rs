@@ -1,5 +1,7 @@
 //! `idemlab mutants`.
 
+mod healed;
+
 use std::fs;
 use std::process::ExitCode;
 
@@ -7,12 +9,12 @@ use serde_json::{Value, json};
 
 use super::{Error, Output, Pace, print};
 use crate::mutants::Mutant;
-use crate::search::Hunt;
+use crate::search::{Hunt, Shrunk};
 
 const EXAMPLES: &str = "\
 Examples:
   idemlab mutants
-  idemlab mutants no-polling
+  idemlab mutants no-polling --healed
   idemlab conform --mutant no-polling reports/latest/mutants/no-polling.toml";
 
 /// Show that generated scenarios catch each broken implementation
@@ -22,33 +24,40 @@ pub struct Args {
     /// Only these; `idemlab list mutants` has the names
     #[arg(value_name = "NAME", value_parser = Mutant::named)]
     mutants: Vec<Mutant>,
+    /// Also play each shrunk case a minute after each kind of fault has healed
+    #[arg(long)]
+    healed: bool,
     #[command(flatten)]
     pace: Pace,
     #[command(flatten)]
     output: Output,
 }
 
-pub fn run(Args { mutants, pace, output }: Args) -> Result<ExitCode, Error> {
+pub fn run(Args { mutants, healed, pace, output }: Args) -> Result<ExitCode, Error> {
     let mutants = if mutants.is_empty() { Mutant::ALL.to_vec() } else { mutants };
     let folder = output.folder().join("mutants");
     fs::create_dir_all(&folder).map_err(|error| format!("{}: {error}", folder.display()))?;
 
     let progress = output.progress(mutants.len() as u64);
-    let hunts = Hunt::all(&mutants, &pace.pool(&|| progress.inc(1)))?;
+    let hunts = Hunt::all(&mutants, healed, &pace.pool(&|| progress.inc(1)))?;
     progress.finish_and_clear();
 
     for hunt in &hunts {
-        if let Some((_, shrunk)) = &hunt.catch {
-            fs::write(folder.join(format!("{}.toml", hunt.mutant)), shrunk.to_toml())?;
+        if let Some(shrunk) = &hunt.catch {
+            fs::write(folder.join(format!("{}.toml", hunt.mutant)), shrunk.scenario.to_toml())?;
         }
     }
     fs::write(folder.join("README.md"), markdown(&hunts))?;
+    if healed {
+        fs::write(folder.join("healed.md"), healed::markdown(&hunts))?;
+    }
     print(match output.json {
         true => format!("{}\n", as_json(&hunts)),
         false => format!(
-            "{}\n{}\nThe shrunk scenarios are in {}.\n",
+            "{}\n{}\n{}The shrunk scenarios are in {}.\n",
             table(&hunts),
             summary(&hunts),
+            if healed { healed::summary(&hunts) } else { String::new() },
             folder.display()
         ),
     })?;
@@ -56,14 +65,25 @@ pub fn run(Args { mutants, pace, output }: Args) -> Result<ExitCode, Error> {
 }
 
 fn steps(hunt: &Hunt) -> Option<usize> {
-    hunt.catch.as_ref().map(|(_, shrunk)| shrunk.steps.len())
+    hunt.catch.as_ref().map(|shrunk| shrunk.scenario.steps.len())
 }
 
 /// Lawful variants are listed apart, so that every entry of `mutants` is one that must be caught.
 fn as_json(hunts: &[Hunt]) -> Value {
     let entry = |hunt: &Hunt| {
-        let rule = hunt.catch.as_ref().map(|(rule, _)| rule);
-        json!({ "name": hunt.mutant, "caught": rule.is_some(), "rule": rule, "seeds": hunt.seeds, "steps": steps(hunt) })
+        let rule = hunt.catch.as_ref().map(|shrunk| shrunk.rule);
+        let mut entry = json!({
+            "name": hunt.mutant,
+            "caught": rule.is_some(),
+            "rule": rule,
+            "seeds": hunt.seeds,
+            "steps": steps(hunt),
+            "robust": hunt.catch.as_ref().map(Shrunk::is_robust),
+        });
+        if !hunt.healed.is_empty() {
+            entry["healed"] = healed::as_json(hunt);
+        }
+        entry
     };
     let those = |is_bug| {
         hunts
@@ -77,9 +97,9 @@ fn as_json(hunts: &[Hunt]) -> Value {
 
 /// The rule or the outcome, the seeds, and the steps.
 fn cells(hunt: &Hunt) -> [String; 3] {
-    let outcome = match (&hunt.catch, hunt.is_right()) {
-        (Some((rule, _)), true) => rule.to_string(),
-        (Some((rule, _)), false) => format!("ACCUSED: {rule}"),
+    let outcome = match (&hunt.catch, hunt.has_right_verdict()) {
+        (Some(Shrunk { rule, .. }), true) => rule.to_string(),
+        (Some(Shrunk { rule, .. }), false) => format!("ACCUSED: {rule}"),
         (None, true) => "(passes)".to_owned(),
         (None, false) => "MISSED".to_owned(),
     };
@@ -106,13 +126,18 @@ fn summary(hunts: &[Hunt]) -> String {
     let median = sizes
         .get(sizes.len() / 2)
         .map(|steps| format!(" The median shrunk case has {steps} steps."));
+    let is_fragile = |hunt: &&&Hunt| hunt.catch.as_ref().is_some_and(|shrunk| !shrunk.is_robust());
+    let fragile = Vec::from_iter(bugs.iter().filter(is_fragile).map(|hunt| hunt.mutant.name()));
+    let fragile = (!fragile.is_empty())
+        .then(|| format!(" These cases depend on exact timing: {}.", fragile.join(", ")));
     let passed = lawful.iter().filter(|hunt| hunt.is_right()).count();
     format!(
-        "{} of {} bugs caught; {passed} of {} lawful variants pass.{}",
+        "{} of {} bugs caught; {passed} of {} lawful variants pass.{}{}",
         sizes.len(),
         bugs.len(),
         lawful.len(),
-        median.unwrap_or_default()
+        median.unwrap_or_default(),
+        fragile.unwrap_or_default()
     )
 }
 
