@@ -57,11 +57,37 @@ fn normal_target(raw: &str) -> Cow<'_, str> {
     let is_absolute = raw.split_once(':').is_some_and(|(scheme, _)| {
         scheme.eq_ignore_ascii_case("http") || scheme.eq_ignore_ascii_case("https")
     });
-    let parsed =
-        if is_absolute { Url::parse(raw) } else { Url::parse(&format!("http://localhost{raw}")) };
-    let Ok(url) = parsed else { return raw.into() };
+    let origin = if is_absolute { "" } else { "http://localhost" };
+    let Ok(url) = Url::parse(&without_dot_segments(&format!("{origin}{raw}"))) else {
+        return raw.into();
+    };
     let end = if url.query() == Some("") { Position::AfterPath } else { Position::AfterQuery };
     url[Position::BeforePath..end].to_owned().into()
+}
+
+/// Resolves `.` and `..` in an HTTP URL's path as the URL Standard does. The `url` crate would keep
+/// a segment such as `c:` before `..`, as if it were a Windows drive.
+fn without_dot_segments(url: &str) -> String {
+    const SLASHES: [char; 2] = ['/', '\\'];
+    let url = url.trim_end_matches(|c| c <= ' ').replace(['\t', '\n', '\r'], "");
+    let (front, query) = url.split_at(url.find(['?', '#']).unwrap_or(url.len()));
+    let after_scheme = front.split_once(':').map_or("", |(_, rest)| rest);
+    let Some((_, path)) = after_scheme.trim_start_matches(SLASHES).split_once(SLASHES) else {
+        return url;
+    };
+    let (mut kept, mut ends_in_dots) = (Vec::new(), false);
+    for segment in path.split(SLASHES) {
+        let is = |spellings: &[&str]| spellings.iter().any(|one| one.eq_ignore_ascii_case(segment));
+        let goes_up = is(&["..", ".%2e", "%2e.", "%2e%2e"]);
+        ends_in_dots = goes_up || is(&[".", "%2e"]);
+        if goes_up {
+            kept.pop();
+        } else if !ends_in_dots {
+            kept.push(segment);
+        }
+    }
+    kept.extend(ends_in_dots.then_some(""));
+    format!("{}{}{query}", &front[..front.len() - path.len()], kept.join("/"))
 }
 
 /// Whether parsing would change nothing, which saves most requests the cost of it.

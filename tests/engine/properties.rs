@@ -153,6 +153,19 @@ proptest! {
 }
 
 #[test]
+fn a_segment_like_a_windows_drive_is_an_ordinary_one() {
+    for (target, same) in [
+        ("/c:/../x", "/x"),
+        ("/a/C|/%2E./x?q=/c:/..", "/a/x?q=/c:/.."),
+        ("http://host/c:\\..", "/"),
+        ("/c:/d:/.\t./.", "/c:/"),
+    ] {
+        assert_eq!(fingerprint(target, b""), fingerprint(same, b""), "{target}");
+    }
+    assert_ne!(fingerprint("/x?c:/../y", b""), fingerprint("/y", b""));
+}
+
+#[test]
 fn stored_headers_have_the_shared_layout() {
     let headers =
         header_map(&[("X-A".into(), b"\xe9\"".to_vec()), ("content-length".into(), b"0".to_vec())]);
