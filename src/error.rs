@@ -22,7 +22,8 @@ pub enum ErrorKind {
     ClaimFailed,
     /// The store did not answer a claim that only a notification caused. The waiters carry on.
     WakeFailed,
-    /// The response may not have been stored. If not, the key runs again after its lease.
+    /// The response may not have been stored. Unless the failure is permanent, that is retried in
+    /// the background.
     CompleteFailed,
     /// The key may not have been released. If not, it is free after its lease.
     ReleaseFailed,
@@ -48,6 +49,10 @@ pub enum ErrorKind {
     ResponseUnstorable,
     /// A response was past the layer's size limit. Its caller got it, and duplicates will not.
     ResponseTooLarge,
+    /// Requests were refused because the store cannot keep up. They did not run.
+    Overloaded,
+    /// An ending was retried in the background, and never got through. The key can run again.
+    EndingAbandoned,
 }
 
 impl ErrorKind {
@@ -74,6 +79,8 @@ impl ErrorKind {
             Self::TooManyWaiters => {
                 ("too-many-waiters", "`max_waiters` requests are already waiting")
             }
+            Self::Overloaded => ("overloaded", "the store is overloaded"),
+            Self::EndingAbandoned => ("ending-abandoned", "gave up retrying an ending"),
             Self::ShuttingDown => ("shutting-down", "the server is shutting down"),
             Self::BadIdentity => ("bad-identity", "the request has no identity"),
             Self::HandlerFailed => ("handler-failed", "the handler gave no response"),

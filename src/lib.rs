@@ -49,6 +49,7 @@ mod notifier;
 mod options;
 mod protocol;
 mod random;
+mod sent;
 mod store;
 
 #[cfg(feature = "contract")]

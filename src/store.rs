@@ -1,5 +1,6 @@
 //! What the engine asks of a store.
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,8 +11,8 @@ use crate::{BoxError, BoxFuture, Fingerprint, Identity, StoredResponse, Token};
 /// Each operation is atomic for its identity, sees every earlier one, and reads the store's own
 /// clock. A lease or key has ended once its end is at or before now, and an ended key is absent.
 ///
-/// Each call is **one try**. The engine sets deadlines, and retries under the same token. It gives
-/// up on a call by dropping the future; the connection that carried it must not be used again.
+/// Each call is **one try**. The engine queues, sets deadlines, and retries under the same token.
+/// It gives up on a call by dropping the future; the connection that carried it must not be used again.
 pub trait Store: Send + Sync + 'static {
     /// Writes a running record for `token`, with a new lease and key lifetime, if there is no
     /// record, or a running one with this fingerprint whose lease has ended or whose token is
@@ -48,6 +49,14 @@ pub trait Store: Send + Sync + 'static {
         let _ = (identity, token, lifetimes);
         Box::pin(async { Err(StoreError::permanent("this store cannot renew a lease")) })
     }
+
+    /// How many calls the store can work on at once, if that is fixed, as by the size of a pool.
+    /// The engine queues the rest itself, where endings can overtake claims. It asks once.
+    ///
+    /// The default is `None`: the engine finds a limit from how long replies take.
+    fn max_calls(&self) -> Option<NonZeroUsize> {
+        None
+    }
 }
 
 impl<S: Store + ?Sized> Store for Arc<S> {
@@ -81,6 +90,10 @@ impl<S: Store + ?Sized> Store for Arc<S> {
         lifetimes: Lifetimes,
     ) -> BoxFuture<'_, Result<bool, StoreError>> {
         (**self).renew(identity, token, lifetimes)
+    }
+
+    fn max_calls(&self) -> Option<NonZeroUsize> {
+        (**self).max_calls()
     }
 }
 

@@ -2,15 +2,12 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 use tokio::sync::oneshot;
-use tokio::time::{Instant, timeout_at};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::Engine;
-use super::calls::{Called, Retries};
+use super::calls::{Called, Plan};
+use super::lease::Lease;
 use super::tasks::Unstoppable;
 use crate::{Error, ErrorKind, Identity, StoredResponse, Token};
 
@@ -20,7 +17,7 @@ use crate::{Error, ErrorKind, Identity, StoredResponse, Token};
 /// Dropping it leaves the key to its lease, since nobody knows how much of the work was done.
 #[must_use = "an attempt that is dropped holds its key until the lease ends"]
 pub struct Attempt {
-    hold: Arc<Hold>,
+    lease: Arc<Lease>,
     /// Whether a caller got it. If not, no work was done and the key can be released.
     delivered: bool,
     /// Dropping this stops automatic renewal.
@@ -42,21 +39,23 @@ pub enum Ending {
     Unknown,
 }
 
-/// What an attempt shares with its renewals.
-struct Hold {
-    engine: Arc<Engine>,
-    identity: Identity,
-    token: Token,
-    is_ending: AtomicBool,
-    is_lost: AtomicBool,
+impl Ending {
+    /// What it means that the store found the token `held` or not.
+    pub(super) fn of(completes: bool, held: bool, in_doubt: bool) -> Self {
+        match held {
+            true if completes => Self::Completed,
+            true => Self::Released,
+            false if in_doubt => Self::Unknown,
+            false => Self::Lost,
+        }
+    }
 }
 
 impl Attempt {
-    pub(super) fn new(engine: Arc<Engine>, identity: Identity, token: Token) -> Self {
-        engine.counters.running_attempts.add(1);
-        let _delays_shutdown = engine.work.token();
-        let hold = Hold { engine, identity, token, is_ending: false.into(), is_lost: false.into() };
-        Self { hold: Arc::new(hold), delivered: false, renewal: None, _delays_shutdown }
+    pub(super) fn new(lease: Arc<Lease>) -> Self {
+        lease.engine.counters.running_attempts.add(1);
+        let _delays_shutdown = lease.engine.work.token();
+        Self { lease, delivered: false, renewal: None, _delays_shutdown }
     }
 
     pub(super) fn mark_delivered(&mut self) {
@@ -65,18 +64,19 @@ impl Attempt {
 
     /// The record that is held.
     pub fn identity(&self) -> Identity {
-        self.hold.identity
+        self.lease.identity
     }
 
     /// The token that holds it.
     pub fn token(&self) -> Token {
-        self.hold.token
+        self.lease.token
     }
 
     /// Stores the response for duplicates. Once polled, this finishes even if it is dropped.
     ///
     /// # Errors
-    /// If the store failed, which is also reported. The client should get the response all the same.
+    /// If the store failed, which is also reported. The client should get the response all the same:
+    /// unless the failure is permanent, storing it is retried in the background.
     pub async fn complete(self, response: StoredResponse) -> Result<Ending, Error> {
         Unstoppable::new(self.end(Some(response))).await
     }
@@ -84,7 +84,8 @@ impl Attempt {
     /// Frees the key, so that a duplicate runs. Once polled, this finishes even if it is dropped.
     ///
     /// # Errors
-    /// If the store failed, which is also reported.
+    /// If the store failed, which is also reported. Unless the failure is permanent, the release is
+    /// retried in the background.
     pub async fn release(self) -> Result<Ending, Error> {
         Unstoppable::new(self.end(None)).await
     }
@@ -94,8 +95,8 @@ impl Attempt {
     /// # Errors
     /// If the store failed or cannot renew, which is also reported.
     pub async fn renew(&self) -> Result<bool, Error> {
-        let hold = Arc::clone(&self.hold);
-        Unstoppable::new(async move { hold.renew().await }).await
+        let lease = Arc::clone(&self.lease);
+        Unstoppable::new(async move { lease.renew().await }).await
     }
 
     /// Renews in the background, three times a lease, until the attempt has ended or is dropped or
@@ -103,69 +104,59 @@ impl Attempt {
     pub fn keep_renewed(&mut self) {
         let (renewal, stopped) = oneshot::channel();
         self.renewal = Some(renewal);
-        self.hold.engine.spawn(Arc::clone(&self.hold).renew_until(stopped));
+        self.lease.engine.spawn(Arc::clone(&self.lease).renew_until(stopped));
     }
 
     async fn end(self, response: Option<StoredResponse>) -> Result<Ending, Error> {
-        self.start_ending();
-        let Hold { engine, identity, token, .. } = &*self.hold;
-        let (done, failed) = match response {
-            Some(_) => (Ending::Completed, ErrorKind::CompleteFailed),
-            None => (Ending::Released, ErrorKind::ReleaseFailed),
-        };
-        let try_once = || match &response {
-            Some(response) => engine.store.complete(*identity, *token, response.clone()),
-            None => engine.store.release(*identity, *token),
-        };
-        let Called { result, in_doubt } = engine.call(Retries::PATIENT, try_once).await;
-        let ending = match result {
-            Ok(true) => done,
-            Ok(false) if in_doubt => Ending::Unknown,
-            Ok(false) => Ending::Lost,
-            Err(cause) => {
-                if in_doubt {
-                    engine.announce(*identity);
-                }
-                return Err(self.hold.report(Error::new(failed).because(cause)));
+        let (lease, completes) = (&self.lease, response.is_some());
+        lease.start_ending();
+        let Called { result, in_doubt, .. } =
+            lease.send_ending(Plan::ENDING, response.as_ref()).await;
+        let cause = match result {
+            Ok(held) => {
+                let ending = Ending::of(completes, held, in_doubt);
+                lease.ended(ending);
+                return Ok(ending);
             }
+            Err(cause) => cause,
         };
-        self.ended_elsewhere(ending);
-        Ok(ending)
+        if in_doubt {
+            lease.announce();
+        }
+        if cause.is_retryable() {
+            Arc::clone(lease).retry_ending(response, in_doubt);
+        }
+        let kind = if completes { ErrorKind::CompleteFailed } else { ErrorKind::ReleaseFailed };
+        Err(lease.report(Error::new(kind).because(cause)))
     }
 
-    /// From here on, a renewal that finds no token may only have been overtaken by the ending.
+    #[cfg(feature = "postgres")]
     pub(crate) fn start_ending(&self) {
-        self.hold.is_ending.store(true, Ordering::SeqCst);
+        self.lease.start_ending();
     }
 
     /// Announces or reports an ending that is already in the store, and stops renewal.
+    #[cfg(feature = "postgres")]
     pub(crate) fn ended_elsewhere(self, ending: Ending) {
-        self.start_ending();
-        tracing::debug!(identity = %self.identity(), ?ending, "ended");
-        match ending {
-            Ending::Lost => self.hold.report_lost(),
-            Ending::Completed | Ending::Released | Ending::Unknown => {
-                self.hold.engine.announce(self.identity())
-            }
-        }
+        self.lease.ended(ending);
     }
 
     #[cfg(feature = "postgres")]
     pub(crate) fn report(&self, error: Error) -> Error {
-        self.hold.report(error)
+        self.lease.report(error)
     }
 
     #[cfg(feature = "postgres")]
-    pub(crate) fn store_deadline(&self) -> Duration {
-        self.hold.engine.store_deadline
+    pub(crate) fn store_deadline(&self) -> std::time::Duration {
+        self.lease.engine.limits.store_deadline
     }
 }
 
 impl Drop for Attempt {
     fn drop(&mut self) {
-        self.hold.engine.counters.running_attempts.subtract_one();
+        self.lease.engine.counters.running_attempts.subtract_one();
         if !self.delivered {
-            self.hold.engine.release_unused(self.identity(), self.token());
+            Arc::clone(&self.lease).release_unused();
         }
     }
 }
@@ -176,65 +167,5 @@ impl fmt::Debug for Attempt {
             .debug_struct("Attempt")
             .field("identity", &self.identity())
             .finish_non_exhaustive()
-    }
-}
-
-impl Hold {
-    async fn renew(&self) -> Result<bool, Error> {
-        let engine = &self.engine;
-        let called = engine
-            .call(Retries::BRIEF, || {
-                engine.store.renew(self.identity, self.token, engine.lifetimes)
-            })
-            .await;
-        let held = called
-            .result
-            .map_err(|cause| self.report(Error::new(ErrorKind::RenewFailed).because(cause)))?;
-        if !held && !self.is_ending.load(Ordering::SeqCst) {
-            self.report_lost();
-        }
-        Ok(held)
-    }
-
-    /// Stops only between calls, because dropping one would cost its connection.
-    async fn renew_until(self: Arc<Self>, mut stopped: oneshot::Receiver<()>) {
-        let period = (self.engine.lifetimes.lease / 3).max(Duration::from_millis(1));
-        let mut sent = Instant::now();
-        while timeout_at(sent + period, &mut stopped).await.is_err() {
-            sent = Instant::now();
-            if matches!(self.renew().await, Ok(false)) {
-                break;
-            }
-        }
-    }
-
-    fn report_lost(&self) {
-        if !self.is_lost.swap(true, Ordering::Relaxed) {
-            self.engine.counters.lost_leases.add(1);
-            self.report(Error::new(ErrorKind::LeaseLost));
-        }
-    }
-
-    fn report(&self, error: Error) -> Error {
-        let error = error.about(self.identity);
-        self.engine.report(&error);
-        error
-    }
-}
-
-impl Engine {
-    /// Gives back, as far as it can, a claim that may have been won and that nobody will use.
-    pub(super) fn release_unused(self: &Arc<Self>, identity: Identity, token: Token) {
-        let engine = Arc::clone(self);
-        self.spawn(async move {
-            let called =
-                engine.call(Retries::BRIEF, || engine.store.release(identity, token)).await;
-            if called.in_doubt || matches!(called.result, Ok(true)) {
-                engine.announce(identity);
-            }
-            if let Err(cause) = called.result {
-                engine.report(&Error::new(ErrorKind::ReleaseFailed).about(identity).because(cause));
-            }
-        });
     }
 }

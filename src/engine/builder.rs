@@ -1,9 +1,13 @@
 //! The engine's options, their defaults and their checks.
 
 use std::fmt;
+use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use tokio::sync::Semaphore;
+
+use super::admission::{Admission, Limits};
 use super::waiters::Table;
 use super::{Engine, IdempotencyKeys};
 use crate::random::SystemRandom;
@@ -24,6 +28,10 @@ pub struct Builder {
     store_deadline: Duration,
     announce_deadline: Duration,
     max_waiters: usize,
+    max_store_calls: usize,
+    max_queued_claims: usize,
+    max_queue_delay: Option<Duration>,
+    max_pending_endings: usize,
 }
 
 impl Builder {
@@ -38,6 +46,10 @@ impl Builder {
             store_deadline: Duration::from_secs(5),
             announce_deadline: Duration::from_secs(2),
             max_waiters: 16_384,
+            max_store_calls: 4096,
+            max_queued_claims: 16_384,
+            max_queue_delay: None,
+            max_pending_endings: 1024,
         }
     }
 
@@ -65,7 +77,7 @@ impl Builder {
         self
     }
 
-    /// How long a store call may take, its retries included. Default: 5 s.
+    /// How long a store call may take, its queueing and retries included. Default: 5 s.
     pub fn store_deadline(mut self, deadline: Duration) -> Self {
         self.store_deadline = deadline;
         self
@@ -81,6 +93,34 @@ impl Builder {
     /// and replays are still served. Default: 16,384.
     pub fn max_waiters(mut self, count: usize) -> Self {
         self.max_waiters = count;
+        self
+    }
+
+    /// The most calls that the store has at once; the rest queue. There are fewer if the store
+    /// [asks for that](Store::max_calls), and while more would only slow its replies. Default: 4,096.
+    pub fn max_store_calls(mut self, count: usize) -> Self {
+        self.max_store_calls = count;
+        self
+    }
+
+    /// How many claims may queue for the store. One more is refused. Default: 16,384.
+    pub fn max_queued_claims(mut self, count: usize) -> Self {
+        self.max_queued_claims = count;
+        self
+    }
+
+    /// New claims are refused while the oldest in the queue has waited longer than this, or than a
+    /// quarter of it while an overload goes on. A poll that waits this long is skipped. Default: a
+    /// fifth of `store_deadline`.
+    pub fn max_queue_delay(mut self, delay: Duration) -> Self {
+        self.max_queue_delay = Some(delay);
+        self
+    }
+
+    /// New claims are refused while this many endings are being retried in the background. Attempts
+    /// that are already running can add to them, as none is dropped. Default: 1,024.
+    pub fn max_pending_endings(mut self, count: usize) -> Self {
+        self.max_pending_endings = count;
         self
     }
 
@@ -100,10 +140,18 @@ impl Builder {
     /// Checks the options. Needs no runtime, and sends nothing to the store.
     ///
     /// # Errors
-    /// If a time is not whole milliseconds, is over a century, or is zero (`wait` may be), or if
-    /// `lease` is not below `ttl`.
+    /// If a time is not whole milliseconds, is over a century, or is zero (`wait` may be), if
+    /// `lease` is not below `ttl`, or if a limit on calls, claims or endings is zero.
     pub fn build(self) -> Result<IdempotencyKeys, OptionError> {
         self.check()?;
+        let store_limit = self.store.max_calls().map_or(usize::MAX, NonZeroUsize::get);
+        let limits = Limits {
+            store_deadline: self.store_deadline,
+            max_store_calls: self.max_store_calls.min(store_limit),
+            max_queued_claims: self.max_queued_claims,
+            max_queue_delay: self.max_queue_delay.unwrap_or(self.store_deadline / 5),
+            max_pending_endings: self.max_pending_endings,
+        };
         let keys = IdempotencyKeys(Arc::new(Engine {
             store: self.store,
             notifier: Mutex::default(),
@@ -111,12 +159,18 @@ impl Builder {
             on_error: self.on_error,
             lifetimes: self.lifetimes,
             wait: self.wait,
-            store_deadline: self.store_deadline,
+            limits,
+            admission: Admission::new(limits),
+            late_claim_watches: Semaphore::new(
+                self.max_pending_endings.min(Semaphore::MAX_PERMITS),
+            )
+            .into(),
             announce_deadline: self.announce_deadline,
             waiters: Mutex::new(Table::new(self.max_waiters)),
             announcements: Mutex::default(),
             counters: Default::default(),
             work: Default::default(),
+            closing: Default::default(),
         }));
         if let Some(notifier) = self.notifier {
             keys.install(notifier);
@@ -131,6 +185,17 @@ impl Builder {
         check_time("wait", self.wait, 0)?;
         check_time("store_deadline", self.store_deadline, 1)?;
         check_time("announce_deadline", self.announce_deadline, 1)?;
+        if let Some(delay) = self.max_queue_delay {
+            check_time("max_queue_delay", delay, 1)?;
+        }
+        let counts = [
+            ("max_store_calls", self.max_store_calls),
+            ("max_queued_claims", self.max_queued_claims),
+            ("max_pending_endings", self.max_pending_endings),
+        ];
+        if let Some((option, _)) = counts.into_iter().find(|(_, count)| *count == 0) {
+            return Err(OptionError::new(option, "must be at least 1"));
+        }
         if lease >= ttl {
             return Err(OptionError::new(
                 "lease",

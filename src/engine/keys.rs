@@ -41,8 +41,8 @@ impl IdempotencyKeys {
     /// Dropping the future is safe: it leaves nothing behind, and a claim that it won is released.
     ///
     /// # Errors
-    /// If the store failed, too many are waiting, or a shutdown has begun. The request must not
-    /// run; answer `503`.
+    /// If the store failed or is overloaded, too many are waiting, or a shutdown has begun. The
+    /// request must not run; answer `503`.
     pub async fn begin(
         &self,
         identity: Identity,
@@ -94,10 +94,12 @@ impl IdempotencyKeys {
     }
 
     /// Refuses new requests, and returns once every waiter has its answer, every attempt has ended
-    /// or been dropped, and the announcements have gone out. It waits as long as a handler does, so
-    /// put a timeout around it. The notifier stays open.
+    /// or been dropped, no ending is pending, and the announcements have gone out. It waits as long
+    /// as a handler does, and up to a lease for a store that is down, so put a timeout around it.
+    /// The notifier stays open.
     pub async fn shutdown(&self) {
         self.0.work.close();
+        self.0.closing.cancel();
         self.0.work.wait().await;
     }
 

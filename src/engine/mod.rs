@@ -2,11 +2,16 @@
 //!
 //! It starts tasks only while it has work, and reads time only from `tokio::time`.
 
+mod admission;
 mod announcer;
 mod attempt;
 mod builder;
 mod calls;
+mod claims;
+mod concurrency;
 mod keys;
+mod lease;
+mod pending;
 mod schedule;
 mod stats;
 mod tasks;
@@ -17,6 +22,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use attempt::{Attempt, Ending};
@@ -25,6 +32,8 @@ pub use keys::{IdempotencyKeys, Outcome};
 pub use stats::Stats;
 #[cfg(feature = "layer")]
 pub(crate) use tasks::Unstoppable;
+#[cfg(feature = "postgres")]
+pub(crate) use tasks::spawn_if_possible;
 
 use crate::{BoxError, Error, ErrorKind, Identity, Lifetimes, Notifier, Random, Sink, Store, lock};
 
@@ -36,13 +45,18 @@ struct Engine {
     on_error: Box<dyn Fn(&Error) + Send + Sync>,
     lifetimes: Lifetimes,
     wait: Duration,
-    store_deadline: Duration,
+    limits: admission::Limits,
+    admission: admission::Admission,
+    /// Bounds the abandoned claims that are watched in case they land late.
+    late_claim_watches: Arc<Semaphore>,
     announce_deadline: Duration,
     waiters: Mutex<waiters::Table>,
     announcements: Mutex<announcer::Queue>,
     counters: stats::Counters,
     /// Everything that a shutdown waits for. Closed once one has begun.
     work: TaskTracker,
+    /// Cancelled at the same moment, or when the engine is dropped, for work that may be cut short.
+    closing: CancellationToken,
 }
 
 impl Engine {
@@ -57,6 +71,12 @@ impl Engine {
         tracing::warn!(kind = error.kind().as_str(), identity, "{error:#}");
         // A panic there must not cost a response or a waiter's next try.
         let _ = catch_unwind(AssertUnwindSafe(|| (self.on_error)(error)));
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.closing.cancel();
     }
 }
 

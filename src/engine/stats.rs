@@ -28,6 +28,10 @@ pub struct Stats {
     pub dropped_announcements: u64,
     /// Attempts that found their key taken over or forgotten.
     pub lost_leases: u64,
+    /// Requests that were refused because the store is overloaded.
+    pub refusals: u64,
+    /// Those of `polls` that were left out because the store is overloaded.
+    pub skipped_polls: u64,
     /// Calls of `on_error`.
     pub errors: u64,
 
@@ -39,6 +43,12 @@ pub struct Stats {
     pub running_attempts: u64,
     /// Gauge: announcements that have not been handed to the notifier.
     pub queued_announcements: u64,
+    /// Gauge: calls that the store is working on.
+    pub calls_in_flight: u64,
+    /// Gauge: calls that are waiting for their turn at the store.
+    pub queued_calls: u64,
+    /// Gauge: completions and releases that are being tried in the background.
+    pub pending_endings: u64,
 }
 
 #[derive(Default)]
@@ -52,7 +62,10 @@ pub(super) struct Counters {
     pub reconnects: Count,
     pub dropped_announcements: Count,
     pub lost_leases: Count,
+    pub refusals: Count,
+    pub skipped_polls: Count,
     pub errors: Count,
+    pub pending_endings: Count,
     pub running_attempts: Count,
 }
 
@@ -68,7 +81,7 @@ impl Count {
         self.0.fetch_sub(1, Ordering::Relaxed);
     }
 
-    fn get(&self) -> u64 {
+    pub fn get(&self) -> u64 {
         self.0.load(Ordering::Relaxed)
     }
 }
@@ -77,6 +90,7 @@ impl Engine {
     pub(super) fn stats(&self) -> Stats {
         let counters = &self.counters;
         let (waiters, watched_keys) = lock(&self.waiters).sizes();
+        let (calls_in_flight, queued_calls) = self.admission.sizes();
         Stats {
             runs: counters.runs.get(),
             replays: counters.replays.get(),
@@ -87,11 +101,16 @@ impl Engine {
             reconnects: counters.reconnects.get(),
             dropped_announcements: counters.dropped_announcements.get(),
             lost_leases: counters.lost_leases.get(),
+            refusals: counters.refusals.get(),
+            skipped_polls: counters.skipped_polls.get(),
             errors: counters.errors.get(),
             waiters: waiters as u64,
             watched_keys: watched_keys as u64,
             running_attempts: counters.running_attempts.get(),
             queued_announcements: lock(&self.announcements).len() as u64,
+            calls_in_flight: calls_in_flight as u64,
+            queued_calls: queued_calls as u64,
+            pending_endings: counters.pending_endings.get(),
         }
     }
 }

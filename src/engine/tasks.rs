@@ -24,7 +24,7 @@ impl Engine {
 }
 
 /// Destructors call this, and may run after the runtime has gone. Leases clear up what is left.
-fn spawn_if_possible(work: impl Future<Output: Send> + Send + 'static) {
+pub(crate) fn spawn_if_possible(work: impl Future<Output: Send> + Send + 'static) {
     if let Ok(runtime) = Handle::try_current() {
         runtime.spawn(work);
     }

@@ -11,36 +11,38 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, timeout_at};
 
 use super::Engine;
-use super::calls::{Called, Retries};
+use super::admission::Overload;
+use super::calls::{Failure, Plan};
+use super::lease::Lease;
 use super::schedule::Schedule;
 use super::waiters::{Cause, GroupKey, Reply, Step, Try};
-use crate::{Attempt, Claim, Error, ErrorKind, Outcome, StoreError, Token, lock};
+use crate::{Attempt, Claim, Error, ErrorKind, Outcome, StoreError, lock};
 
 impl Engine {
     /// Joins the group before any claim is sent, so that no wake can fall between the two.
-    pub(super) fn join(self: &Arc<Self>, key: GroupKey) -> Seat<'_> {
+    pub(super) fn join(self: &Arc<Self>, key: GroupKey) -> Registration<'_> {
         let (reply, answer) = oneshot::channel();
-        let (id, new_bell) = {
+        let (id, new_group) = {
             // The clock is read under the lock, which keeps a group in order of deadline.
             let mut waiters = lock(&self.waiters);
             waiters.join(key, Instant::now() + self.wait, reply)
         };
-        if let Some(bell) = new_bell {
-            self.start(Claimer { engine: Arc::clone(self), key, bell, stopped: false }.run());
+        if let Some(changed) = new_group {
+            self.start(Claimer { engine: Arc::clone(self), key, changed, stopped: false }.run());
         }
-        Seat { engine: self, key, id, answer }
+        Registration { engine: self, key, id, answer }
     }
 }
 
 /// A waiter's place in the table, which it gives up if it is dropped before its answer.
-pub(super) struct Seat<'a> {
+pub(super) struct Registration<'a> {
     engine: &'a Engine,
     key: GroupKey,
     id: u64,
     answer: oneshot::Receiver<Result<Outcome, Error>>,
 }
 
-impl Future for Seat<'_> {
+impl Future for Registration<'_> {
     type Output = Result<Outcome, Error>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
@@ -51,7 +53,7 @@ impl Future for Seat<'_> {
     }
 }
 
-impl Drop for Seat<'_> {
+impl Drop for Registration<'_> {
     fn drop(&mut self) {
         if !self.answer.is_terminated() {
             lock(&self.engine.waiters).leave(self.key, self.id);
@@ -62,7 +64,7 @@ impl Drop for Seat<'_> {
 struct Claimer {
     engine: Arc<Engine>,
     key: GroupKey,
-    bell: Arc<Notify>,
+    changed: Arc<Notify>,
     stopped: bool,
 }
 
@@ -74,7 +76,7 @@ impl Claimer {
             match self.next_step(&mut schedule) {
                 // Boxed, so that a sleeping group does not carry the room for a call.
                 Step::Send(tried) => Box::pin(self.send(tried)).await,
-                Step::SleepUntil(due) => drop(timeout_at(due, self.bell.notified()).await),
+                Step::SleepUntil(due) => drop(timeout_at(due, self.changed.notified()).await),
                 Step::Stop => break,
             }
         }
@@ -101,33 +103,35 @@ impl Claimer {
             engine.counters.polls.add(1);
         }
         tracing::trace!(%identity, cause = ?tried.cause, "claiming");
-        let token = Token::draw(&*engine.random);
-        let Called { result, in_doubt } = engine
-            .call(Retries::BRIEF, || {
-                engine.store.claim(identity, fingerprint, token, engine.lifetimes)
-            })
-            .await;
-        match result {
-            Ok(Claim::Claimed) => self.hand_over(&tried, token),
-            Ok(Claim::Running(holder) | Claim::Completed(holder, _)) if holder != fingerprint => {
+        let is_poll = tried.cause != Cause::Arrival && tried.sent < tried.first_deadline;
+        let plan = if is_poll {
+            // It must not hold up a waiter's last try.
+            Plan::poll(tried.first_deadline.min(tried.sent + engine.limits.max_queue_delay))
+        } else {
+            Plan::CLAIM
+        };
+        match engine.claim(self.key, plan).await {
+            Ok((Claim::Claimed, token, end)) => {
+                self.hand_over(&tried, Lease::new(Arc::clone(engine), identity, token, end));
+            }
+            Ok((Claim::Running(holder) | Claim::Completed(holder, _), ..))
+                if holder != fingerprint =>
+            {
                 self.answer_all(&tried, || Ok(Outcome::Mismatch));
             }
-            Ok(Claim::Completed(_, response)) => {
+            Ok((Claim::Completed(_, response), ..)) => {
                 self.answer_all(&tried, || Ok(Outcome::Replay(response.clone())))
             }
-            Ok(Claim::Running(_)) => self.keep_waiting(&tried),
-            Err(error) => {
-                if in_doubt {
-                    engine.release_unused(identity, token);
-                }
-                self.fail(&tried, error);
-            }
+            Ok((Claim::Running(_), ..)) => self.keep_waiting(&tried),
+            Err(Failure::Refused(_)) if is_poll => engine.counters.skipped_polls.add(1),
+            Err(Failure::Refused(overload)) => self.refuse(&tried, overload),
+            Err(Failure::Store(error)) => self.fail(&tried, error),
         }
     }
 
     /// An attempt that reaches nobody releases its key as it is dropped.
-    fn hand_over(&self, tried: &Try, token: Token) {
-        let attempt = Attempt::new(Arc::clone(&self.engine), self.key.0, token);
+    fn hand_over(&self, tried: &Try, lease: Arc<Lease>) {
+        let attempt = Attempt::new(lease);
         let winner = lock(&self.engine.waiters).take_oldest(tried);
         if let Some(winner) = winner {
             let _ = winner.send(Ok(Outcome::Run(attempt)));
@@ -143,6 +147,19 @@ impl Claimer {
             self.engine.report(&error);
             answer(turned_away.out_of_room, || Err(error.clone()));
         }
+    }
+
+    fn refuse(&self, tried: &Try, overload: Overload) {
+        let engine = &self.engine;
+        let replies = lock(&engine.waiters).take_dependent(tried);
+        engine.counters.refusals.add(replies.len());
+        let (in_flight, queued) = engine.admission.sizes();
+        let pending = engine.counters.pending_endings.get();
+        let error = Error::new(ErrorKind::Overloaded).about(self.key.0).because(format!(
+            "{overload} (calls in flight: {in_flight}, queued: {queued}, pending endings: {pending})"
+        ));
+        engine.report(&error);
+        answer(replies, || Err(error.clone()));
     }
 
     /// Anybody can send a notification, so a try that nothing else called for fails no request.

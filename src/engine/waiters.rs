@@ -30,7 +30,7 @@ struct Group {
     waiters: VecDeque<Waiter>,
     /// Set by a wake, and cleared when a try is sent: one that comes during a try causes another.
     woken: bool,
-    bell: Arc<Notify>,
+    changed: Arc<Notify>,
 }
 
 struct Waiter {
@@ -53,6 +53,8 @@ pub(super) struct Try {
     pub key: GroupKey,
     pub cause: Cause,
     pub sent: Instant,
+    /// When the oldest waiter's wait ends. If that is past, this is its last try.
+    pub first_deadline: Instant,
     /// Waiters from this id on came too late. The answer may describe a time before they arrived.
     horizon: u64,
 }
@@ -81,7 +83,7 @@ impl Table {
         (self.present, self.groups.len())
     }
 
-    /// Gives the waiter's id and, if its group is new, the bell of the loop that must be started.
+    /// Gives the waiter's id and, if its group is new, the signal for the loop that must be started.
     pub fn join(
         &mut self,
         key: GroupKey,
@@ -95,16 +97,16 @@ impl Table {
         match self.groups.entry(key) {
             Entry::Occupied(mut group) => {
                 group.get_mut().waiters.push_back(waiter);
-                group.get().bell.notify_one();
+                group.get().changed.notify_one();
                 (id, None)
             }
             Entry::Vacant(place) => {
                 let group = place.insert(Group {
                     waiters: [waiter].into(),
                     woken: false,
-                    bell: Arc::default(),
+                    changed: Arc::default(),
                 });
-                (id, Some(Arc::clone(&group.bell)))
+                (id, Some(Arc::clone(&group.changed)))
             }
         }
     }
@@ -113,7 +115,7 @@ impl Table {
         let Some(group) = self.groups.get_mut(&key) else { return };
         let Ok(index) = group.waiters.binary_search_by_key(&id, |waiter| waiter.id) else { return };
         if group.waiters.len() == 1 {
-            group.bell.notify_one();
+            group.changed.notify_one();
         }
         self.remove(key, |_| index..index + 1);
     }
@@ -142,7 +144,8 @@ impl Table {
             entry.remove();
             return Step::Stop;
         };
-        let due = poll_due.min(oldest.deadline);
+        let first_deadline = oldest.deadline;
+        let due = poll_due.min(first_deadline);
         let cause = if !newest.parked {
             Cause::Arrival
         } else if due <= now {
@@ -153,7 +156,7 @@ impl Table {
             return Step::SleepUntil(due);
         };
         group.woken = false;
-        Step::Send(Try { key, cause, sent: now, horizon: self.next_id })
+        Step::Send(Try { key, cause, sent: now, first_deadline, horizon: self.next_id })
     }
 
     /// Removes everybody who may use the answer to `tried`.
@@ -169,13 +172,9 @@ impl Table {
     /// `tried` found the key held. Removes those whose last try it was, and parks those whose first
     /// it was while there is room.
     pub fn keep_waiting(&mut self, tried: &Try) -> TurnedAway {
-        let out_of_time = self.remove(tried.key, |group| {
-            0..group.waiters.partition_point(|waiter| {
-                waiter.id < tried.horizon && waiter.deadline <= tried.sent
-            })
-        });
+        let out_of_time = self.remove(tried.key, |group| 0..group.out_of_time(tried));
         let Some(group) = self.groups.get_mut(&tried.key) else { return TurnedAway::default() };
-        let first_new = group.waiters.partition_point(|waiter| waiter.parked);
+        let first_new = group.parked();
         let served = group.served_by(tried);
         let admitted = (served - first_new).min(self.max_parked - self.parked);
         group
@@ -187,6 +186,13 @@ impl Table {
             out_of_time,
             out_of_room: self.remove(tried.key, |_| first_new + admitted..served),
         }
+    }
+
+    /// Removes those whose first or last try `tried` was. To the others it was only a poll.
+    pub fn take_dependent(&mut self, tried: &Try) -> Vec<Reply> {
+        let mut replies = self.remove(tried.key, |group| 0..group.out_of_time(tried));
+        replies.extend(self.remove(tried.key, |group| group.parked()..group.served_by(tried)));
+        replies
     }
 
     /// Removes a group whose loop was cut short.
@@ -215,7 +221,18 @@ impl Table {
 impl Group {
     fn wake(&mut self) {
         self.woken = true;
-        self.bell.notify_one();
+        self.changed.notify_one();
+    }
+
+    /// How many waiters, from the front, are past their first try.
+    fn parked(&self) -> usize {
+        self.waiters.partition_point(|waiter| waiter.parked)
+    }
+
+    /// How many waiters, from the front, have `tried` as their last try.
+    fn out_of_time(&self, tried: &Try) -> usize {
+        self.waiters
+            .partition_point(|waiter| waiter.id < tried.horizon && waiter.deadline <= tried.sent)
     }
 
     /// How many waiters, from the front, were there when `tried` was sent.

@@ -37,7 +37,7 @@ pub enum Refusal {
     /// `500`: stored in place of a response past `max_response_bytes`, for duplicates to get.
     #[error("this request has already run, and its response was too large to keep")]
     ResponseTooLarge,
-    /// `503`: the store failed, too many are waiting, or the server is shutting down.
+    /// `503`: the store failed or is overloaded, too many are waiting, or a shutdown has begun.
     #[error("the idempotency key could not be checked, so the request did not run")]
     Unavailable,
 }

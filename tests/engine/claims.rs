@@ -66,6 +66,43 @@ async fn a_claim_that_is_given_up_on_is_released_without_holding_up_the_answer()
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_claim_answered_after_its_lease_is_confirmed_before_it_runs() {
+    let rig = Rig::with(|options| options.lease(millis(300)));
+    rig.store.script(Op::Claim, [Fault::SlowReply(300)]);
+    let attempt = rig.run_here().await;
+    assert_eq!(rig.store.times(Op::Claim), [0, 300]);
+    assert!(rig.store.calls.lock().unwrap().iter().all(|call| call.token == attempt.token()));
+    pass(299).await;
+    assert_eq!(rig.seen_elsewhere().await, "conflict");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_claim_that_was_taken_over_before_its_reply_does_not_run() {
+    let rig = Rig::with(|options| options.lease(millis(300)));
+    rig.store.script(Op::Claim, [Fault::SlowReply(500)]);
+    let late = rig.send();
+    pass(400).await;
+    rig.run_elsewhere().await.complete(response("successor")).await.unwrap();
+    assert_eq!(late.answer().await, "replay successor at 500");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_claim_that_cannot_be_confirmed_fails_and_is_released() {
+    let rig = Rig::with(|options| options.lease(millis(300)));
+    rig.store.script(Op::Claim, [Fault::SlowReply(300), Fault::Reject]);
+    assert_eq!(rig.send().answer().await, "claim-failed at 300");
+    rig.assert_idle().await;
+    assert_eq!(rig.store.times(Op::Release), [300]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lease_shorter_than_every_reply_still_lets_a_request_run() {
+    let rig = Rig::with(|options| options.lease(millis(1)));
+    rig.store.script(Op::Claim, [Fault::SlowReply(2); 10]);
+    assert_eq!(rig.send().answer().await, "run at 6");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_store_that_panics_is_a_store_that_failed() {
     let rig = Rig::new();
     rig.store.script(Op::Claim, [Fault::Panic; 4]);

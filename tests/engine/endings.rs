@@ -86,7 +86,7 @@ async fn an_ending_that_hangs_fails_at_the_deadline_and_is_announced_in_case() {
         ErrorKind::CompleteFailed
     );
     assert_eq!(rig.store.now(), 5000);
-    rig.assert_idle().await;
+    pass(1).await;
     assert_eq!((rig.reported(), rig.notifier.announced()), (vec!["complete-failed"], vec![KEY]));
 }
 

@@ -1,6 +1,8 @@
 //! A store and a notifier that record their calls and misbehave on request.
 
 use std::future::pending;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, Weak};
 
 use idemkeys::memory::MemoryStore;
@@ -39,7 +41,28 @@ pub struct FakeStore {
     pub records: MemoryStore,
     pub calls: Mutex<Vec<Call>>,
     faults: Mutex<Vec<(Op, Fault)>>,
+    /// Applies to every call that has no fault of its own.
+    pub link: Link,
     born: Instant,
+}
+
+/// The way to the store, which takes calls in order. Times are milliseconds.
+#[derive(Default)]
+pub struct Link {
+    /// How long a call takes besides `service`. Calls spend this side by side.
+    pub distance: AtomicU64,
+    /// How long a call has the store to itself, even if its caller has given up.
+    pub service: AtomicU64,
+    /// When the store gets to a call that is sent now.
+    pub busy_until: AtomicU64,
+}
+
+impl Link {
+    fn delay(&self, now: u64) -> u64 {
+        let done = self.busy_until.load(Relaxed).max(now) + self.service.load(Relaxed);
+        self.busy_until.store(done, Relaxed);
+        done - now + self.distance.load(Relaxed)
+    }
 }
 
 impl FakeStore {
@@ -48,6 +71,7 @@ impl FakeStore {
             records: MemoryStore::new(),
             calls: Mutex::default(),
             faults: Mutex::default(),
+            link: Link::default(),
             born: Instant::now(),
         }
     }
@@ -74,7 +98,13 @@ impl FakeStore {
     ) -> BoxFuture<'a, Result<T, StoreError>> {
         self.calls.lock().unwrap().push(Call { op, at: self.now(), token });
         let fault = self.faults.lock().unwrap().extract_if(.., |(wanted, _)| *wanted == op).next();
-        let Some((_, fault)) = fault else { return apply };
+        let fault = match fault {
+            Some((_, fault)) => fault,
+            None => match self.link.delay(self.now()) {
+                0 => return apply,
+                delay => Fault::SlowRequest(delay),
+            },
+        };
         Box::pin(async move {
             match fault {
                 Fault::Refuse => Err(StoreError::transient("refused")),

@@ -28,6 +28,10 @@ fn a_bad_option_is_named() {
         refusal(|options| options.announce_deadline(Duration::ZERO)).option(),
         "announce_deadline"
     );
+    assert_eq!(refusal(|options| options.max_store_calls(0)).option(), "max_store_calls");
+    assert_eq!(refusal(|options| options.max_queued_claims(0)).option(), "max_queued_claims");
+    assert_eq!(refusal(|options| options.max_queue_delay(millis(0))).option(), "max_queue_delay");
+    assert_eq!(refusal(|options| options.max_pending_endings(0)).option(), "max_pending_endings");
     assert_eq!(
         refusal(|options| options.ttl(millis(60_000))).to_string(),
         "`lease` (60s) must be below `ttl` (60s)"

@@ -141,7 +141,8 @@ impl Rig {
         let stats = self.keys.stats();
         let gauges =
             [stats.waiters, stats.watched_keys, stats.running_attempts, stats.queued_announcements];
-        assert_eq!(gauges, [0; 4], "{stats:?}");
+        let of_calls = [stats.calls_in_flight, stats.queued_calls, stats.pending_endings];
+        assert_eq!((gauges, of_calls), ([0; 4], [0; 3]), "{stats:?}");
         assert_eq!(tokio::runtime::Handle::current().metrics().num_alive_tasks(), 0);
     }
 }

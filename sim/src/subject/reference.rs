@@ -110,6 +110,8 @@ impl Subject for Reference {
             ("watched keys", stats.watched_keys),
             ("running attempts", stats.running_attempts),
             ("queued announcements", stats.queued_announcements),
+            ("store calls", stats.calls_in_flight + stats.queued_calls),
+            ("pending endings", stats.pending_endings),
         ]
     }
 }

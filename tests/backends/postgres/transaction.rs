@@ -73,7 +73,7 @@ async fn serve(
     identity: Identity,
     worker: &str,
 ) -> StoredResponse {
-    let keys = engine(store, Duration::from_millis(20)).build().unwrap();
+    let keys = engine(store, HOUR).build().unwrap();
     match keys.begin(identity, REQUEST).await.unwrap() {
         Outcome::Run(attempt) => {
             let transaction = client.transaction().await.unwrap();
@@ -140,6 +140,9 @@ async fn the_work_happens_once_wherever_the_server_is_killed() {
         let said = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         child.kill().unwrap();
         child.wait().unwrap();
+        let end_lease =
+            format!("UPDATE {} SET lease_expires_at = now() WHERE token IS NOT NULL", shop.table);
+        shop.client.batch_execute(&end_lease).await.unwrap();
 
         let answer = serve(&shop.store, &mut client, &shop.table, identity, "retry").await;
         let [worker] = &shop.workers(identity).await[..] else {

@@ -1,0 +1,55 @@
+//! One claim, from drawing its token to an answer that can be acted on.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::Engine;
+use super::calls::{Called, Failure, Plan};
+use super::lease::Lease;
+use super::waiters::GroupKey;
+use crate::{Claim, Token};
+
+impl Engine {
+    /// Gives the store's answer, with the token and lease end that go with `Claimed`. A claim that
+    /// fails and may have been written all the same is released in the background.
+    pub(super) async fn claim(
+        self: &Arc<Self>,
+        key @ (identity, fingerprint): GroupKey,
+        plan: Plan,
+    ) -> Result<(Claim, Token, Instant), Failure> {
+        let token = Token::draw(&*self.random);
+        let claim = || self.store.claim(identity, fingerprint, token, self.lifetimes);
+        let mut called = self.call(plan, claim).await;
+        let took = called.ended - called.began;
+        if called.result.as_ref().is_ok_and(|claim| self.is_stale(claim, took)) {
+            called = Box::pin(self.confirm(key, token)).await;
+        }
+        let lease_end = called.ended + self.lifetimes.lease;
+        if called.result.is_err() && called.in_doubt {
+            Lease::new(Arc::clone(self), identity, token, lease_end).release_abandoned();
+        }
+        Ok((called.result?, token, lease_end))
+    }
+
+    /// Claims again under the same token, which starts the lease afresh or finds who took over.
+    async fn confirm(&self, (identity, fingerprint): GroupKey, token: Token) -> Called<Claim> {
+        tracing::debug!(%identity, "confirming a claim whose lease may have ended");
+        let claim = move || self.store.claim(identity, fingerprint, token, self.lifetimes);
+        let confirm = || {
+            Box::pin(async move {
+                let began = Instant::now();
+                let answer = claim().await?;
+                // Only once more: with a lease shorter than a round trip, no reply is ever in time.
+                if self.is_stale(&answer, began.elapsed()) { claim().await } else { Ok(answer) }
+            }) as _
+        };
+        Called { in_doubt: true, ..self.call(Plan::RENEWAL, confirm).await }
+    }
+
+    /// Whether the key was won, but so long ago that another server may have it by now.
+    fn is_stale(&self, claim: &Claim, took: Duration) -> bool {
+        matches!(claim, Claim::Claimed) && took >= self.lifetimes.lease
+    }
+}
