@@ -28,6 +28,12 @@ impl Driver {
         !self.0.is_finished()
     }
 
+    /// Waits for the connection to end by itself.
+    #[cfg(feature = "postgres")]
+    pub async fn finish(mut self) {
+        let _ = (&mut self.0).await;
+    }
+
     pub fn stop(&self) {
         self.0.abort();
     }

@@ -42,6 +42,12 @@ impl<C> Shared<C> {
         Ok(Call { shared: self, link, answered: false })
     }
 
+    /// Gives the connection no new calls. It closes after its last.
+    #[cfg(feature = "valkey")]
+    pub fn retire(&self) {
+        lock(&self.current).take();
+    }
+
     fn call_current(&self) -> Option<Call<'_, C>> {
         let link = lock(&self.current).clone().filter(|link| link.driver.is_running())?;
         Some(Call { shared: self, link, answered: false })

@@ -1,9 +1,9 @@
 //! Keeps a subscription in force: heartbeat, back off, subscribe again, wake every waiter.
 //!
 //! A heartbeat pings the listening connection, which finds a half-open one, then publishes a random
-//! identity on the other connection and waits to hear it, which finds a deaf one. At worst a repair
-//! takes an interval and two deadlines (a hung publisher, then a lost probe), or a deadline and the
-//! longest back-off.
+//! identity on the other connection and waits to hear it, which finds a deaf one. In between it
+//! checks the server's role, which finds a failover. At worst a repair takes an interval and two
+//! deadlines (a hung publisher, then a lost probe), or a deadline and the longest back-off.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Ear, Publisher, Settings, Subscription};
+use super::{Inbox, Publisher, Role, Settings, Subscription};
 use crate::link::within;
 use crate::{BoxError, Health, Identity, Sink};
 
@@ -26,7 +26,7 @@ pub(crate) trait Subscriber: Send + Sync + 'static {
     /// Dials and subscribes.
     fn subscribe(
         &self,
-        ear: Arc<Ear>,
+        inbox: Arc<Inbox>,
     ) -> impl Future<Output = Result<Self::Subscription, BoxError>> + Send;
 
     /// One round trip. It borrows nothing, so that notifications are heard meanwhile.
@@ -37,7 +37,7 @@ pub(super) struct Healer<S: Subscriber> {
     subscriber: S,
     subscription: Option<S::Subscription>,
     publisher: Arc<dyn Publisher>,
-    ear: Arc<Ear>,
+    inbox: Arc<Inbox>,
     settings: Settings,
     backoff: Duration,
     /// What was last reported in this outage, so that a long one is not reported at every try.
@@ -53,14 +53,14 @@ impl<S: Subscriber> Healer<S> {
     pub fn new(
         subscriber: S,
         publisher: Arc<dyn Publisher>,
-        ear: Arc<Ear>,
+        inbox: Arc<Inbox>,
         settings: Settings,
     ) -> Self {
         Self {
             subscriber,
             subscription: None,
             publisher,
-            ear,
+            inbox,
             settings,
             backoff: FIRST_BACKOFF,
             reported: None,
@@ -70,7 +70,7 @@ impl<S: Subscriber> Healer<S> {
     /// Makes the first try.
     pub async fn start(mut self) -> Self {
         if self.subscribe().await {
-            self.ear.set(Health::Listening);
+            self.inbox.set(Health::Listening);
         }
         self
     }
@@ -93,14 +93,14 @@ impl<S: Subscriber> Healer<S> {
             self.watch().await;
             self.back_off().await;
             // Subscribing proves nothing about a listener that was deaf; a probe will.
-            if self.subscribe().await && self.ear.health() != Health::Deaf {
-                recovered(&self.ear);
+            if self.subscribe().await && self.inbox.health() != Health::Deaf {
+                recovered(&self.inbox);
             }
         }
     }
 
     async fn subscribe(&mut self) -> bool {
-        let subscribe = self.subscriber.subscribe(Arc::clone(&self.ear));
+        let subscribe = self.subscriber.subscribe(Arc::clone(&self.inbox));
         match within(self.settings.deadline, "connecting the listener", subscribe).await {
             Ok(subscription) => self.subscription = Some(subscription),
             Err(error) => self.report(Outage::Down(error)),
@@ -122,16 +122,17 @@ impl<S: Subscriber> Healer<S> {
     }
 
     async fn beat_until_outage(&mut self) -> Result<(), Outage> {
+        let mut role = None;
         while let Some(subscription) = &mut self.subscription {
             let next_beat = sleep(self.settings.interval);
             let ping = within(self.settings.deadline, "the listener's ping", S::ping(subscription));
             hearing(subscription, ping).await?.map_err(Outage::Down)?;
-            let heard =
-                hearing(subscription, probe(&*self.publisher, &self.ear, &self.settings)).await??;
-            if heard && self.ear.health() == Health::Deaf {
-                recovered(&self.ear);
+            let probe = probe(&*self.publisher, &self.inbox, &self.settings, &mut role);
+            let heard = hearing(subscription, probe).await??;
+            if heard && self.inbox.health() == Health::Deaf {
+                recovered(&self.inbox);
             }
-            if self.ear.health() == Health::Listening {
+            if self.inbox.health() == Health::Listening {
                 self.reported = None;
             }
             hearing(subscription, next_beat).await?;
@@ -144,11 +145,11 @@ impl<S: Subscriber> Healer<S> {
             Outage::Down(error) => (Health::Connecting, error),
             Outage::Deaf => (Health::Deaf, DEAF.into()),
         };
-        self.ear.set(health);
+        self.inbox.set(health);
         let message = Some(error.to_string());
         if self.reported != message {
             self.reported = message;
-            self.ear.sinks.failed(error);
+            self.inbox.sinks.failed(error);
         }
     }
 
@@ -164,9 +165,9 @@ impl<S: Subscriber> Healer<S> {
 const DEAF: &str = "the listener is deaf: it is subscribed, but does not hear what is published; \
                     behind a transaction pooler, give the notifier the database's own address";
 
-fn recovered(ear: &Ear) {
-    ear.set(Health::Listening);
-    ear.sinks.reconnected();
+fn recovered(inbox: &Inbox) {
+    inbox.set(Health::Listening);
+    inbox.sinks.reconnected();
 }
 
 /// Does `work` while hearing, unless the connection fails first.
@@ -183,12 +184,27 @@ async fn hearing<T>(
 }
 
 /// Says whether a probe was heard. One that could not be published is no fault of the listener's.
-async fn probe(publisher: &dyn Publisher, ear: &Ear, settings: &Settings) -> Result<bool, Outage> {
+/// `first_role` is what the server was when this subscription began.
+async fn probe(
+    publisher: &dyn Publisher,
+    inbox: &Inbox,
+    settings: &Settings,
+    first_role: &mut Option<Role>,
+) -> Result<bool, Outage> {
+    let began = Instant::now();
+    let Ok(role) = timeout(settings.deadline, publisher.check_role()).await else {
+        return Ok(false);
+    };
+    // Only a change counts, so an address that is meant to lead to a replica keeps its listener.
+    if role.is_some_and(|role| role != *first_role.get_or_insert(role)) {
+        return Err(Outage::Down("the server changed its role in a failover".into()));
+    }
     let mut bytes = [0; 32];
     settings.random.fill(&mut bytes);
     let probe = [Identity::from_bytes(bytes)];
-    let heard = ear.expect(probe[0]);
-    if let Err(error) = within(settings.deadline, "publishing", publisher.publish(&probe)).await {
+    let heard = inbox.expect(probe[0]);
+    let time_left = settings.deadline.saturating_sub(began.elapsed());
+    if let Err(error) = within(time_left, "publishing", publisher.publish(&probe)).await {
         tracing::debug!(%error, "cannot publish the listener's probe");
         return Ok(false);
     }

@@ -4,8 +4,8 @@
 //! One task owns the subscription. On a connection that the caller gave, it listens until that
 //! fails, and sends nothing unasked. From an address, it heals: see [`healing`].
 
-mod ear;
 mod healing;
+mod inbox;
 
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
@@ -16,8 +16,8 @@ use tokio::task::JoinHandle;
 use crate::link::{DEFAULT_NAME, within};
 use crate::random::SystemRandom;
 use crate::{BoxError, BoxFuture, Health, Identity, Notifier, OptionError, Random, Sink, lock};
-pub(crate) use ear::Ear;
 pub(crate) use healing::Subscriber;
+pub(crate) use inbox::Inbox;
 
 /// Why a notifier could not listen on the connection that it was given.
 #[derive(Debug, thiserror::Error)]
@@ -34,11 +34,24 @@ pub enum ListenError {
 /// Sends one notification for each identity.
 pub(crate) trait Publisher: Send + Sync + 'static {
     fn publish<'a>(&'a self, identities: &'a [Identity]) -> BoxFuture<'a, Result<(), BoxError>>;
+
+    /// Asks the server what it is, where a failover can leave connections open. If it is a replica,
+    /// the next call dials again, in case the address leads to the primary by then.
+    fn check_role(&self) -> BoxFuture<'_, Option<Role>> {
+        Box::pin(async { None })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+#[cfg_attr(not(feature = "valkey"), expect(dead_code, reason = "only Valkey has roles to check"))]
+pub(crate) enum Role {
+    Primary,
+    Replica,
 }
 
 /// A subscription in force.
 pub(crate) trait Subscription: Send + 'static {
-    /// Ends when the connection does. Payloads reach the [`Ear`] at least while this is polled, and
+    /// Ends when the connection does. Payloads reach the [`Inbox`] at least while this is polled, and
     /// dropping it loses none.
     fn hear(&mut self) -> impl Future<Output = BoxError> + Send;
 
@@ -93,7 +106,7 @@ impl std::fmt::Debug for Settings {
 }
 
 pub(crate) struct Listener {
-    ear: Arc<Ear>,
+    inbox: Arc<Inbox>,
     publisher: Arc<dyn Publisher>,
     task: Mutex<Option<Task>>,
 }
@@ -107,7 +120,7 @@ struct Task {
 impl Listener {
     /// Listens on the caller's connection, once `subscribe` has put the subscription in force.
     pub async fn given<S: Subscription>(
-        ear: Arc<Ear>,
+        inbox: Arc<Inbox>,
         publisher: impl Publisher,
         subscribe: impl Future<Output = Result<S, BoxError>>,
         settings: &Settings,
@@ -115,12 +128,12 @@ impl Listener {
         let deadline = settings.deadline;
         let subscription =
             within(deadline, "subscribing", subscribe).await.map_err(ListenError::Subscribe)?;
-        ear.set(Health::Listening);
+        inbox.set(Health::Listening);
         let (stop, stopped) = oneshot::channel();
         let unsubscribed =
-            tokio::spawn(hear_until_stopped(subscription, Arc::clone(&ear), stopped, deadline));
+            tokio::spawn(hear_until_stopped(subscription, Arc::clone(&inbox), stopped, deadline));
         Ok(Self {
-            ear,
+            inbox,
             publisher: Arc::new(publisher),
             task: Mutex::new(Some(Task { stop, unsubscribed })),
         })
@@ -132,19 +145,19 @@ impl Listener {
         publisher: impl Publisher,
         settings: Settings,
     ) -> Self {
-        let (ear, publisher) =
-            (Arc::new(Ear::default()), Arc::new(publisher) as Arc<dyn Publisher>);
+        let (inbox, publisher) =
+            (Arc::new(Inbox::default()), Arc::new(publisher) as Arc<dyn Publisher>);
         let (stop, stopped) = oneshot::channel();
         let healer =
-            healing::Healer::new(subscriber, Arc::clone(&publisher), Arc::clone(&ear), settings);
+            healing::Healer::new(subscriber, Arc::clone(&publisher), Arc::clone(&inbox), settings);
         let unsubscribed = tokio::spawn(healer.start().await.run_until(stopped));
-        Self { ear, publisher, task: Mutex::new(Some(Task { stop, unsubscribed })) }
+        Self { inbox, publisher, task: Mutex::new(Some(Task { stop, unsubscribed })) }
     }
 }
 
 async fn hear_until_stopped(
     mut subscription: impl Subscription,
-    ear: Arc<Ear>,
+    inbox: Arc<Inbox>,
     stopped: oneshot::Receiver<()>,
     deadline: Duration,
 ) -> Result<(), BoxError> {
@@ -152,8 +165,8 @@ async fn hear_until_stopped(
         biased;
         _ = stopped => within(deadline, "unsubscribing", subscription.unsubscribe()).await,
         error = subscription.hear() => {
-            ear.set(Health::Failed);
-            ear.sinks.failed(error);
+            inbox.set(Health::Failed);
+            inbox.sinks.failed(error);
             Ok(())
         }
     }
@@ -161,7 +174,7 @@ async fn hear_until_stopped(
 
 impl Notifier for Listener {
     fn attach(&self, sink: Weak<dyn Sink>) {
-        self.ear.sinks.attach(sink);
+        self.inbox.sinks.attach(sink);
     }
 
     fn announce<'a>(&'a self, identities: &'a [Identity]) -> BoxFuture<'a, Result<(), BoxError>> {
@@ -172,12 +185,12 @@ impl Notifier for Listener {
     }
 
     fn health(&self) -> Health {
-        self.ear.health()
+        self.inbox.health()
     }
 
     fn close(&self) -> BoxFuture<'_, Result<(), BoxError>> {
         Box::pin(async {
-            self.ear.set(Health::Closed);
+            self.inbox.set(Health::Closed);
             let Some(Task { stop, unsubscribed }) = lock(&self.task).take() else { return Ok(()) };
             drop(stop);
             unsubscribed.await?
@@ -187,7 +200,7 @@ impl Notifier for Listener {
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        self.ear.set(Health::Closed);
+        self.inbox.set(Health::Closed);
     }
 }
 

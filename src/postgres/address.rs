@@ -4,21 +4,20 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use futures_util::StreamExt;
-use futures_util::stream::{self, BoxStream};
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::oneshot;
 use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
-use tokio_postgres::tls::TlsConnect;
-use tokio_postgres::{
-    AsyncMessage, Client, Config, Connection, NoTls, Notification, SimpleQueryMessage,
+use tokio_postgres::{CancelToken, Client, Config, NoTls, Notification, SimpleQueryMessage};
+#[cfg(feature = "tls")]
+use {
+    crate::Stream, tokio_postgres::tls::MakeTlsConnect, tokio_postgres_rustls::MakeRustlsConnect,
 };
 
 use super::failure::plain;
-use super::{statements, url};
-use crate::dial::SystemDialer;
+use super::session::{Messages, pump, start};
+use super::{cancel, statements, url};
+use crate::dial::{Keepalive, SystemDialer};
 use crate::link::{Driver, Link, dial, within};
-use crate::{BoxError, Dialer, Endpoint, OptionError, Stream};
+use crate::{BoxError, Dialer, Endpoint, OptionError};
 
 const DEFAULT_PORT: u16 = 5432;
 
@@ -36,10 +35,21 @@ pub struct Address {
     tls: Option<Arc<rustls::ClientConfig>>,
 }
 
+#[cfg(feature = "tls")]
+type TlsConnector = <MakeRustlsConnect as MakeTlsConnect<Box<dyn Stream>>>::TlsConnect;
+
+pub(super) struct Connected {
+    pub link: Link<Client>,
+    /// Which of the address's hosts it goes to.
+    pub host: usize,
+    /// Why the connection ended, once it has.
+    pub reason: oneshot::Receiver<BoxError>,
+}
+
 impl Address {
     /// Reads a `postgres://` or `postgresql://` URL, or libpq's `name=value` pairs.
     ///
-    /// A URL may also have `sslmode=verify-full`, `sslrootcert`, `sslcert` and `sslkey`. Whenever
+    /// Either may have `sslmode=verify-full`, `sslrootcert`, `sslcert` and `sslkey`. Whenever
     /// TLS is used, in any mode, the server's certificate and name are verified. An address that
     /// neither requires TLS nor names a TLS file goes on without it if the handshake fails.
     ///
@@ -52,7 +62,7 @@ impl Address {
         #[cfg(feature = "tls")]
         return Ok(Self { tls: files.load()?.map(Arc::new), ..address });
         #[cfg(not(feature = "tls"))]
-        if files == url::TlsFiles::default() { Ok(address) } else { Err(needs_tls()) }
+        if files == super::tls_files::TlsFiles::default() { Ok(address) } else { Err(needs_tls()) }
     }
 
     /// Opens streams with `dialer`, and not with the operating system's sockets.
@@ -70,15 +80,15 @@ impl Address {
     }
 
     /// Connects for queries alone.
-    pub(super) async fn connect(&self) -> Result<Link<Client>, BoxError> {
-        Ok(self.connect_hearing(|_| {}).await?.0)
+    pub(super) async fn connect(&self) -> Result<Connected, BoxError> {
+        self.connect_hearing(|_| {}).await
     }
 
-    /// Connects to the first host that will do. Also gives the reason why the connection ends.
+    /// Connects to the first host that will do.
     pub(super) async fn connect_hearing(
         &self,
         heard: impl Fn(&Notification) + Clone + Send + 'static,
-    ) -> Result<(Link<Client>, oneshot::Receiver<BoxError>), BoxError> {
+    ) -> Result<Connected, BoxError> {
         let (hosts, first) = (host_count(&self.config), self.first_host.load(Ordering::Relaxed));
         let mut failures = Vec::new();
         for turn in 0..hosts {
@@ -101,7 +111,7 @@ impl Address {
         &self,
         index: usize,
         heard: impl Fn(&Notification) + Send + 'static,
-    ) -> Result<(Link<Client>, oneshot::Receiver<BoxError>), BoxError> {
+    ) -> Result<Connected, BoxError> {
         let (endpoint, name) = self.endpoint(index);
         let (client, messages) = match name {
             #[cfg(feature = "tls")]
@@ -120,7 +130,20 @@ impl Address {
                 return Err("the server is read-only".into());
             }
         }
-        Ok((Link { client, driver }, reason))
+        Ok(Connected { link: Link { client, driver }, host: index, reason })
+    }
+
+    /// Asks a host to cancel a statement, over a new connection that is as secure as the statement's.
+    pub(super) async fn cancel(&self, host: usize, token: CancelToken) -> Result<(), BoxError> {
+        let (endpoint, name) = self.endpoint(host);
+        let stream = dial(&*self.dialer, &endpoint).await?;
+        match name {
+            #[cfg(feature = "tls")]
+            Some(name) if self.config.get_ssl_mode() != SslMode::Disable => {
+                cancel::send(token, stream, self.tls_connector(&name)).await
+            }
+            _ => cancel::send(token, stream, NoTls).await,
+        }
     }
 
     /// Where to dial, and the name that a certificate must have. A Unix socket has none.
@@ -146,15 +169,20 @@ impl Address {
     }
 
     #[cfg(feature = "tls")]
+    fn tls_connector(&self, name: &str) -> TlsConnector {
+        let settings = self.tls.clone().unwrap_or_else(crate::link::tls::system);
+        let mut maker = MakeRustlsConnect::new((*settings).clone());
+        let Ok(tls) = MakeTlsConnect::<Box<dyn Stream>>::make_tls_connect(&mut maker, name);
+        tls
+    }
+
+    #[cfg(feature = "tls")]
     async fn open_with_tls(
         &self,
         endpoint: &Endpoint,
         name: &str,
     ) -> Result<(Client, Messages), BoxError> {
-        use tokio_postgres::tls::MakeTlsConnect;
-        let settings = self.tls.clone().unwrap_or_else(crate::link::tls::system);
-        let mut maker = tokio_postgres_rustls::MakeRustlsConnect::new((*settings).clone());
-        let Ok(tls) = MakeTlsConnect::<Box<dyn Stream>>::make_tls_connect(&mut maker, name);
+        let tls = self.tls_connector(name);
         let is_optional = self.config.get_ssl_mode() == SslMode::Prefer && self.tls.is_none();
         match start(&self.config, dial(&*self.dialer, endpoint).await?, tls).await {
             // As libpq does. Debian's Postgres has a self-signed certificate, and turning the `tls`
@@ -197,9 +225,15 @@ impl TryFrom<Config> for Address {
         if config.get_ssl_mode() == SslMode::Require {
             return Err(needs_tls());
         }
+        let keepalive = config.get_keepalives().then(|| Keepalive {
+            idle: config.get_keepalives_idle(),
+            interval: config.get_keepalives_interval(),
+            count: config.get_keepalives_retries().filter(|count| *count > 0),
+        });
+        let user_timeout = config.get_tcp_user_timeout().copied();
         Ok(Self {
             config: Arc::new(config),
-            dialer: Arc::new(SystemDialer),
+            dialer: Arc::new(SystemDialer { keepalive, user_timeout }),
             first_host: Arc::default(),
             #[cfg(feature = "tls")]
             tls: None,
@@ -221,43 +255,4 @@ fn needs_tls() -> OptionError {
 
 fn host_count(config: &Config) -> usize {
     config.get_hosts().len().max(config.get_hostaddrs().len())
-}
-
-/// What a server says unasked. Polling it is what moves the connection's bytes.
-pub(super) type Messages = BoxStream<'static, Result<AsyncMessage, tokio_postgres::Error>>;
-
-pub(super) fn messages<S, T>(mut connection: Connection<S, T>) -> Messages
-where
-    S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    T: AsyncRead + AsyncWrite + Unpin + Send + 'static,
-{
-    stream::poll_fn(move |context| connection.poll_message(context)).boxed()
-}
-
-/// Generic and boxed, because rustc cannot prove a TLS handshake over a `dyn` stream to be `Send`.
-fn start<S, T>(
-    config: &Config,
-    stream: S,
-    tls: T,
-) -> crate::BoxFuture<'_, Result<(Client, Messages), tokio_postgres::Error>>
-where
-    S: Stream + 'static,
-    T: TlsConnect<S, Stream: Send + 'static, Future: Send> + Send + 'static,
-{
-    Box::pin(async move {
-        let (client, connection) = config.connect_raw(stream, tls).await?;
-        Ok((client, messages(connection)))
-    })
-}
-
-/// Drives a connection to its end, and says what that was.
-pub(super) async fn pump(mut messages: Messages, heard: impl Fn(&Notification)) -> BoxError {
-    loop {
-        match messages.next().await {
-            Some(Ok(AsyncMessage::Notification(notification))) => heard(&notification),
-            Some(Ok(_)) => {}
-            Some(Err(error)) => return plain(error),
-            None => return "postgres: connection closed".into(),
-        }
-    }
 }

@@ -6,9 +6,10 @@ use futures_util::TryStreamExt;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Error, Row};
 
+use super::cancel;
 use super::failure::{classify, is_collision, leaves_reusable};
 use super::statements::Statement;
-use crate::{BoxError, BoxFuture, StoreError, lock};
+use crate::{BoxError, BoxFuture, StoreError, lock, sent};
 
 /// How often a statement is sent at once when it keeps meeting other transactions. After that, the
 /// engine's retries take over, which pause.
@@ -38,6 +39,13 @@ pub trait Pooled: Send + Sync {
 
     /// Takes the connection out of the pool, because it failed or missed a deadline.
     fn discard(self: Box<Self>);
+
+    /// Gives up on the statement that is running. The default asks Postgres to cancel it, which
+    /// needs a client from `tokio_postgres::connect`, and discards the connection.
+    fn abandon(self: Box<Self>) {
+        cancel::in_background(self.client().cancel_token());
+        self.discard();
+    }
 }
 
 /// Connections of your own: made from a [`Pool`], or from one `Arc<tokio_postgres::Client>`.
@@ -79,6 +87,7 @@ impl Connections {
         parameters: Parameters<'_>,
         prepare: bool,
     ) -> Result<Reply, StoreError> {
+        sent::not_yet();
         let loan = self.borrow().await?;
         let cached = if prepare {
             loan.pooled().prepare(&statement.text, statement.parameters).await
@@ -89,6 +98,7 @@ impl Connections {
             Ok(prepared) => prepared,
             Err(error) => return loan.end(Err(error)).map_err(|error| classify(error, false)),
         };
+        sent::now();
         let mut sends = 0;
         loop {
             let reply =
@@ -135,7 +145,7 @@ pub(super) async fn send(
     Ok(Reply { rows, affected: stream.rows_affected().unwrap_or(0) })
 }
 
-/// Discards its connection if it is dropped before the reply, which is how a deadline is missed.
+/// Abandons its statement if it is dropped before the reply, which is how a deadline is missed.
 struct Loan<'a>(Option<Box<dyn Pooled + 'a>>);
 
 impl Loan<'_> {
@@ -144,8 +154,9 @@ impl Loan<'_> {
     }
 
     fn end<T>(mut self, reply: Result<T, Error>) -> Result<T, Error> {
-        if reply.as_ref().err().is_none_or(leaves_reusable) {
-            self.0 = None;
+        let is_reusable = reply.as_ref().err().is_none_or(leaves_reusable);
+        if let Some(broken) = self.0.take().filter(|_| !is_reusable) {
+            broken.discard();
         }
         reply
     }
@@ -154,7 +165,7 @@ impl Loan<'_> {
 impl Drop for Loan<'_> {
     fn drop(&mut self) {
         if let Some(pooled) = self.0.take() {
-            pooled.discard();
+            pooled.abandon();
         }
     }
 }
@@ -215,4 +226,7 @@ impl Pooled for &Single {
     }
 
     fn discard(self: Box<Self>) {}
+
+    /// The client is shared, so a cancel request could hit somebody else's statement.
+    fn abandon(self: Box<Self>) {}
 }

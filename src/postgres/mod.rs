@@ -16,14 +16,17 @@
 //! ```
 
 mod address;
+mod cancel;
 mod connections;
 #[cfg(feature = "deadpool")]
 mod deadpool;
 mod failure;
 mod notifier;
 mod pool;
+mod session;
 mod statements;
 mod store;
+mod tls_files;
 mod transaction;
 mod unlogged;
 mod url;

@@ -7,12 +7,13 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::oneshot;
 use tokio_postgres::{Client, Connection, Notification};
 
-use super::address::{Messages, messages, pump};
+use super::address::Connected;
 use super::connections::send;
 use super::failure::{leaves_reusable, plain};
-use super::{Address, Connections, check_name, statements};
+use super::session::{Messages, messages, pump};
+use super::{Address, Connections, cancel, check_name, statements};
 use crate::link::{Driver, Link, Shared};
-use crate::listener::{Ear, Listener, Publisher, Settings, Subscriber, Subscription, notifier};
+use crate::listener::{Inbox, Listener, Publisher, Settings, Subscriber, Subscription, notifier};
 use crate::{BoxError, BoxFuture, Identity, ListenError, OptionError};
 
 /// Announces with `pg_notify` and hears with `LISTEN`. It works with any store.
@@ -59,11 +60,12 @@ impl PostgresNotifierBuilder {
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
         T: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
-        let (ear, channel) = (Arc::new(Ear::default()), Arc::<str>::from(self.0.channel.as_str()));
+        let (inbox, channel) =
+            (Arc::new(Inbox::default()), Arc::<str>::from(self.0.channel.as_str()));
         let (ended, reason) = oneshot::channel();
         tokio::spawn(drive_given(
             messages(connection),
-            deliver(&ear, &channel),
+            deliver(&inbox, &channel),
             ended,
             Arc::downgrade(&client),
         ));
@@ -71,7 +73,7 @@ impl PostgresNotifierBuilder {
         let publisher =
             GivenPublisher { connections: publisher.into(), channel: Arc::clone(&channel) };
         let subscribe = Listening { client, channel, reason, _driver: None }.subscribe();
-        Ok(PostgresNotifier(Listener::given(ear, publisher, subscribe, &self.0).await?))
+        Ok(PostgresNotifier(Listener::given(inbox, publisher, subscribe, &self.0).await?))
     }
 
     fn check(&self) -> Result<(), OptionError> {
@@ -80,11 +82,14 @@ impl PostgresNotifierBuilder {
     }
 }
 
-fn deliver(ear: &Arc<Ear>, channel: &Arc<str>) -> impl Fn(&Notification) + Clone + Send + use<> {
-    let (ear, channel) = (Arc::clone(ear), Arc::clone(channel));
+fn deliver(
+    inbox: &Arc<Inbox>,
+    channel: &Arc<str>,
+) -> impl Fn(&Notification) + Clone + Send + use<> {
+    let (inbox, channel) = (Arc::clone(inbox), Arc::clone(channel));
     move |notification| {
         if notification.channel() == &*channel {
-            ear.heard(notification.payload().as_bytes());
+            inbox.heard(notification.payload().as_bytes());
         }
     }
 }
@@ -144,9 +149,9 @@ struct Channel {
 impl Subscriber for Channel {
     type Subscription = Listening;
 
-    async fn subscribe(&self, ear: Arc<Ear>) -> Result<Listening, BoxError> {
-        let (Link { client, driver }, reason) =
-            self.address.connect_hearing(deliver(&ear, &self.name)).await?;
+    async fn subscribe(&self, inbox: Arc<Inbox>) -> Result<Listening, BoxError> {
+        let Connected { link: Link { client, driver }, reason, .. } =
+            self.address.connect_hearing(deliver(&inbox, &self.name)).await?;
         let channel = Arc::clone(&self.name);
         Listening { client: Arc::new(client), channel, reason, _driver: Some(driver) }
             .subscribe()
@@ -163,20 +168,30 @@ impl Subscriber for Channel {
 
 struct OwnPublisher {
     channel: Channel,
-    connection: Shared<Client>,
+    /// With the number of its host.
+    connection: Shared<(Client, usize)>,
 }
 
 impl Publisher for OwnPublisher {
     fn publish<'a>(&'a self, identities: &'a [Identity]) -> BoxFuture<'a, Result<(), BoxError>> {
         Box::pin(async {
-            let call = self.connection.call(|| self.channel.address.connect()).await?;
+            let address = &self.channel.address;
+            let connect = async || {
+                let Connected { link: Link { client, driver }, host, .. } =
+                    address.connect().await?;
+                Ok(Link { client: (client, host), driver })
+            };
+            let call = self.connection.call(connect).await?;
+            let (client, host) = call.client();
+            let if_given_up = cancel::OnDrop { address, host: *host, client };
             let sent = send(
-                call.client(),
+                client,
                 &statements::notify(),
                 None,
                 &[&&*self.channel.name, &payloads(identities)],
             )
             .await;
+            std::mem::forget(if_given_up);
             call.answered(sent.as_ref().err().is_none_or(leaves_reusable));
             sent.map(drop).map_err(plain)
         })

@@ -3,14 +3,16 @@
 //! A call has its connection to itself, so one that waits for a row lock holds up no other, and
 //! concurrent commits share a flush.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_postgres::types::Type;
 use tokio_postgres::{Client, Error, Statement};
 
+use super::address::Connected;
 use super::connections::Cache;
-use super::{Address, Pool, Pooled};
+use super::{Address, Pool, Pooled, cancel};
+use crate::engine::spawn_if_possible;
 use crate::link::Link;
 use crate::{BoxError, BoxFuture, lock};
 
@@ -18,11 +20,12 @@ pub(super) struct OwnPool {
     address: Address,
     /// The last one in goes out first, so a quiet server keeps few of them busy.
     idle: Mutex<Vec<Connection>>,
-    places: Semaphore,
+    places: Arc<Semaphore>,
 }
 
 struct Connection {
     link: Link<Client>,
+    host: usize,
     cache: Cache,
 }
 
@@ -31,7 +34,7 @@ impl OwnPool {
         Self {
             address,
             idle: Mutex::default(),
-            places: Semaphore::new(size.min(Semaphore::MAX_PERMITS)),
+            places: Arc::new(Semaphore::new(size.min(Semaphore::MAX_PERMITS))),
         }
     }
 
@@ -44,15 +47,15 @@ impl OwnPool {
 impl Pool for OwnPool {
     fn get(&self) -> BoxFuture<'_, Result<Box<dyn Pooled + '_>, BoxError>> {
         Box::pin(async {
-            let place = self.places.acquire().await?;
+            let place = Arc::clone(&self.places).acquire_owned().await?;
             let connection = match self.take_idle() {
                 Some(connection) => connection,
-                None => Connection {
-                    link: Box::pin(self.address.connect()).await?,
-                    cache: Cache::default(),
-                },
+                None => {
+                    let Connected { link, host, .. } = Box::pin(self.address.connect()).await?;
+                    Connection { link, host, cache: Cache::default() }
+                }
             };
-            Ok(Box::new(Lent { pool: self, connection: Some(connection), _place: place })
+            Ok(Box::new(Lent { pool: self, connection: Some(connection), place: Some(place) })
                 as Box<dyn Pooled>)
         })
     }
@@ -61,7 +64,7 @@ impl Pool for OwnPool {
 struct Lent<'a> {
     pool: &'a OwnPool,
     connection: Option<Connection>,
-    _place: SemaphorePermit<'a>,
+    place: Option<OwnedSemaphorePermit>,
 }
 
 impl Lent<'_> {
@@ -88,6 +91,19 @@ impl Pooled for Lent<'_> {
     fn discard(mut self: Box<Self>) {
         self.connection = None;
         lock(&self.pool.idle).clear();
+    }
+
+    /// The connection keeps its place in the pool until it is closed, so that the backends which
+    /// are on their way out and those which replace them do not add up.
+    fn abandon(mut self: Box<Self>) {
+        let (address, place) = (self.pool.address.clone(), self.place.take());
+        if let Some(Connection { link, host, .. }) = self.connection.take() {
+            spawn_if_possible(async move {
+                cancel::and_close(&address, host, link).await;
+                drop(place);
+            });
+        }
+        self.discard();
     }
 }
 

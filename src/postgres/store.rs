@@ -1,5 +1,6 @@
 //! The store: one row for each identity, and one statement for each operation.
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use tokio::sync::Semaphore;
@@ -14,7 +15,7 @@ use super::{Address, Connections, check_name};
 use crate::link::{DEFAULT_NAME, millis};
 use crate::{
     BoxFuture, Claim, Fingerprint, Identity, Lifetimes, OptionError, Store, StoreError,
-    StoredResponse, Token,
+    StoredResponse, Token, sent,
 };
 
 /// How often a claim reads again after losing its write. Each time, some other write has won.
@@ -26,8 +27,10 @@ pub struct PostgresStore(Arc<Inner>);
 
 struct Inner {
     connections: Connections,
-    /// Claims queue here, so that a backlog of polls is never ahead of an ending in the pool's queue.
+    /// Keeps claims from filling the pool's own queue, where they would be ahead of endings. One
+    /// engine sees to that itself, but the pool may be yours or the store shared.
     claim_turns: Semaphore,
+    max_calls: usize,
     table: String,
     prepared: bool,
     claim: Statement,
@@ -71,7 +74,8 @@ impl PostgresStoreBuilder {
     /// If an option cannot be used.
     pub fn connect(self, address: Address) -> Result<PostgresStore, OptionError> {
         let pool = OwnPool::new(address, self.max_connections);
-        self.build_on(pool)
+        let max_calls = self.max_connections;
+        self.build(pool.into(), max_calls)
     }
 
     /// Makes a store on your pool or client.
@@ -82,12 +86,23 @@ impl PostgresStoreBuilder {
         self,
         connections: impl Into<Connections>,
     ) -> Result<PostgresStore, OptionError> {
+        // Its size is not known, so there is room for an ending beside each claim.
+        let max_calls = self.max_connections.saturating_mul(2);
+        self.build(connections.into(), max_calls)
+    }
+
+    fn build(
+        self,
+        connections: Connections,
+        max_calls: usize,
+    ) -> Result<PostgresStore, OptionError> {
         check_name("table", &self.table)?;
         if self.max_connections == 0 {
             return Err(OptionError::new("max_connections", "must be at least 1"));
         }
         Ok(PostgresStore(Arc::new(Inner {
-            connections: connections.into(),
+            connections,
+            max_calls,
             claim_turns: Semaphore::new(self.max_connections.min(Semaphore::MAX_PERMITS)),
             prepared: self.prepared,
             claim: statements::claim(&self.table),
@@ -179,6 +194,7 @@ impl Store for PostgresStore {
                 &lease,
                 &ttl,
             ];
+            sent::not_yet();
             let _turn = self.0.claim_turns.acquire().await.map_err(StoreError::transient)?;
             for _ in 0..STALE_READS {
                 if let Some(row) = self.run(&self.0.claim, parameters).await?.rows.first() {
@@ -223,6 +239,10 @@ impl Store for PostgresStore {
                 &[&&identity.as_bytes()[..], &token.to_string(), &lease, &ttl];
             Ok(self.run(&self.0.renew, parameters).await?.affected > 0)
         })
+    }
+
+    fn max_calls(&self) -> Option<NonZeroUsize> {
+        NonZeroUsize::new(self.0.max_calls)
     }
 }
 

@@ -53,7 +53,7 @@ impl PostgresStore {
             Err(cause) if cause.is_unknown() => (Ending::Unknown, Err(failed(cause))),
             Err(cause) => {
                 let error = failed(cause);
-                // The engine reports a release that fails, and the lease then frees the key.
+                // The engine reports and retries a release that fails.
                 let _ = attempt.release().await;
                 return Err(error);
             }

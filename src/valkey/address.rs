@@ -6,7 +6,7 @@ use redis::aio::{MultiplexedConnection, PubSub};
 use redis::{AsyncConnectionConfig, ConnectionAddr, ConnectionInfo, RedisConnectionInfo};
 
 use super::commands::plain;
-use crate::dial::SystemDialer;
+use crate::dial::{Keepalive, SystemDialer};
 use crate::link::{Driver, Link, dial};
 use crate::{BoxError, Dialer, Endpoint, OptionError, Stream};
 
@@ -75,7 +75,10 @@ impl Address {
         Ok(Self {
             endpoint,
             session: info.redis_settings().clone(),
-            dialer: Arc::new(SystemDialer),
+            dialer: Arc::new(SystemDialer {
+                keepalive: Some(Keepalive::DEFAULT),
+                user_timeout: None,
+            }),
             #[cfg(feature = "tls")]
             tls: if matches!(info.addr(), ConnectionAddr::TcpTls { .. }) {
                 Tls::System

@@ -5,7 +5,7 @@ use redis::{Cmd, Pipeline, RedisError, RedisResult, Value};
 
 use super::Address;
 use crate::link::Shared;
-use crate::{BoxError, BoxFuture, StoreError};
+use crate::{BoxError, BoxFuture, StoreError, sent};
 
 #[derive(Clone, Copy)]
 pub(super) enum Request<'a> {
@@ -30,6 +30,9 @@ pub(super) enum Failure {
 /// Somewhere to send commands.
 pub(super) trait Commands: Send + Sync + 'static {
     fn send<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Value, Failure>>;
+
+    /// Has the next command dial again, if the connection is ours to replace.
+    fn redial(&self) {}
 }
 
 /// A connection of the caller's. Whether it reconnects is up to its type.
@@ -56,8 +59,10 @@ impl Own {
 impl Commands for Own {
     fn send<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Value, Failure>> {
         Box::pin(async move {
+            sent::not_yet();
             let call =
                 self.connection.call(|| self.address.connect()).await.map_err(Failure::NotSent)?;
+            sent::now();
             let reply = request.send(call.client().clone()).await;
             // After a failover, the same address leads to the new primary.
             let reusable =
@@ -65,6 +70,10 @@ impl Commands for Own {
             call.answered(reply.as_ref().err().is_none_or(reusable));
             reply.map_err(Failure::Sent)
         })
+    }
+
+    fn redial(&self) {
+        self.connection.retire();
     }
 }
 
@@ -93,7 +102,14 @@ impl From<Failure> for StoreError {
 
 /// The code of the server's error reply, if that is what `error` is.
 pub(super) fn refusal(error: &RedisError) -> Option<String> {
-    Some(error.clone().into_server_errors()?.first()?.1.code().to_owned())
+    let errors = error.clone().into_server_errors()?;
+    let (_, first) = errors.first()?;
+    // Redis 6.2 wraps a command's error: `ERR Error running script (…): …: -READONLY You can't…`.
+    let wrapped = first
+        .details()
+        .filter(|details| details.starts_with("Error running script"))
+        .and_then(|details| details.split_once(": -")?.1.split(' ').next());
+    Some(wrapped.unwrap_or(first.code()).to_owned())
 }
 
 /// The error as text. A server that does not know a command repeats its arguments, which are cut.

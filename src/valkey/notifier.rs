@@ -9,7 +9,9 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use super::Address;
 use super::commands::{Commands, Given, Own, Request, plain};
-use crate::listener::{Ear, Listener, Publisher, Settings, Subscriber, Subscription, notifier};
+use crate::listener::{
+    Inbox, Listener, Publisher, Role, Settings, Subscriber, Subscription, notifier,
+};
 use crate::{BoxError, BoxFuture, Identity, ListenError, OptionError, StoreError};
 
 /// Announces with `PUBLISH` and hears with `SUBSCRIBE`. It works with any store.
@@ -56,19 +58,19 @@ impl ValkeyNotifierBuilder {
         self.0.check()?;
         let channel = Arc::<str>::from(self.0.channel.as_str());
         let publisher = Publishing { commands: Given(publisher), channel: Arc::clone(&channel) };
-        let ear = Arc::new(Ear::default());
-        let delivery = Delivery { ear: Arc::clone(&ear), channel };
+        let inbox = Arc::new(Inbox::default());
+        let delivery = Delivery { inbox: Arc::clone(&inbox), channel };
         let subscribe = async {
             let mut connection = subscriber.lock_owned().await;
             connection.subscribe(&*delivery.channel).await.map_err(plain)?;
             Ok(GivenSubscription { connection, delivery })
         };
-        Ok(ValkeyNotifier(Listener::given(ear, publisher, subscribe, &self.0).await?))
+        Ok(ValkeyNotifier(Listener::given(inbox, publisher, subscribe, &self.0).await?))
     }
 }
 
 struct Delivery {
-    ear: Arc<Ear>,
+    inbox: Arc<Inbox>,
     channel: Arc<str>,
 }
 
@@ -76,7 +78,7 @@ impl Delivery {
     async fn all(&self, mut messages: impl Stream<Item = Msg> + Unpin) -> BoxError {
         while let Some(message) = messages.next().await {
             if message.get_channel_name() == &*self.channel {
-                self.ear.heard(message.get_payload_bytes());
+                self.inbox.heard(message.get_payload_bytes());
             }
         }
         "valkey: the listener's connection closed".into()
@@ -122,13 +124,13 @@ struct Channel {
 impl Subscriber for Channel {
     type Subscription = OwnSubscription;
 
-    async fn subscribe(&self, ear: Arc<Ear>) -> Result<OwnSubscription, BoxError> {
+    async fn subscribe(&self, inbox: Arc<Inbox>) -> Result<OwnSubscription, BoxError> {
         let (mut requests, messages) = self.address.connect_pubsub().await?.split();
         requests.subscribe(&*self.name).await.map_err(plain)?;
         Ok(OwnSubscription {
             requests,
             messages,
-            delivery: Delivery { ear, channel: Arc::clone(&self.name) },
+            delivery: Delivery { inbox, channel: Arc::clone(&self.name) },
         })
     }
 
@@ -153,6 +155,25 @@ impl<C: Commands> Publisher for Publishing<C> {
             }
             self.commands.send(Request::Many(&pipeline)).await.map_err(StoreError::from)?;
             Ok(())
+        })
+    }
+
+    /// A demoted node goes on accepting `PUBLISH`, and tells only its own subscribers. `HELLO` gives
+    /// the role, and unlike `ROLE` and `INFO` no ACL can forbid it.
+    fn check_role(&self) -> BoxFuture<'_, Option<Role>> {
+        Box::pin(async move {
+            let hello = self.commands.send(Request::One(&redis::cmd("HELLO"))).await.ok()?;
+            let says = |field: &str, wanted: &str| {
+                let is = |value: &Value, text: &str| matches!(value, Value::BulkString(bytes) if bytes == text.as_bytes());
+                let mut fields = hello.as_map_iter().into_iter().flatten();
+                fields.any(|(name, value)| is(name, field) && is(value, wanted))
+            };
+            // In a cluster, every node passes messages on to every other.
+            if says("role", "replica") && !says("mode", "cluster") {
+                self.commands.redial();
+                return Some(Role::Replica);
+            }
+            Some(Role::Primary)
         })
     }
 }

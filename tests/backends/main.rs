@@ -4,6 +4,7 @@ mod contract;
 mod kit;
 mod notifiers;
 mod options;
+mod outages;
 mod postgres;
 mod stores;
 mod support;
@@ -19,6 +20,7 @@ fn main() {
         kit::trials(),
         notifiers::trials(),
         options::trials(),
+        outages::trials(),
         postgres::trials(),
         stores::trials(),
         valkey::trials(),

@@ -66,6 +66,8 @@ async fn bad_urls_are_explained_without_their_password() {
         ("postgres://app:sesame@db/shop?sslrootcert=Cargo.toml", "no PEM certificate"),
         ("postgres://app:sesame@db/shop?sslkey=key.pem", "together"),
         ("host=db password=open sesame=1", "badly quoted"),
+        ("host=db password='open sesame", "badly quoted"),
+        ("host=db password=sesame sslrootcert='no such.pem'", "`sslrootcert` names no such.pem"),
         ("mysql://app:sesame@db/shop?a=b", "postgres://"),
         ("", "must name a host"),
     ];
@@ -94,6 +96,15 @@ async fn usual_urls_lead_to_the_right_place() {
         ("postgres://[::1]:6432/shop?sslrootcert=system", tcp("::1", 6432)),
         ("postgres://one:1,two/shop", format!("{}, {}", tcp("one", 1), tcp("two", 5432))),
         ("host=db hostaddr=127.0.0.1 port=7 password='open sesame'", tcp("127.0.0.1", 7)),
+        ("postgres://one:1/shop?host=two", tcp("two", 1)),
+        ("host=one port=1 host=two port=2", tcp("two", 2)),
+        ("postgres://one:1/shop?port=2", tcp("one", 2)),
+        (
+            "postgres://one/?host=two,three&port=2,3",
+            format!("{}, {}", tcp("two", 2), tcp("three", 3)),
+        ),
+        (r"host = 'd\b' sslmode=verify-full password=a\ b\' keepalives_count=2", tcp("db", 5432)),
+        ("postgres://db/shop?host=/sockets", socket.clone()),
         ("postgres:///shop?host=/sockets", socket.clone()),
         ("postgres://%2Fsockets/shop", socket),
     ] {

@@ -28,7 +28,7 @@ struct World {
     fault: Option<Fault>,
     /// What has ruined the current listener.
     damage: Option<Fault>,
-    listener: Option<(Arc<Ear>, oneshot::Sender<()>)>,
+    listener: Option<(Arc<Inbox>, oneshot::Sender<()>)>,
     dials: usize,
     reports: Vec<String>,
     reconnects: usize,
@@ -73,7 +73,7 @@ impl Subscription for Connection {
 impl Subscriber for Server {
     type Subscription = Connection;
 
-    async fn subscribe(&self, ear: Arc<Ear>) -> Result<Connection, BoxError> {
+    async fn subscribe(&self, inbox: Arc<Inbox>) -> Result<Connection, BoxError> {
         lock(&self.0).dials += 1;
         let fault = lock(&self.0).fault;
         match fault {
@@ -83,7 +83,7 @@ impl Subscriber for Server {
         }
         let (open, closed) = oneshot::channel();
         let mut world = lock(&self.0);
-        (world.listener, world.damage) = (Some((ear, open)), fault);
+        (world.listener, world.damage) = (Some((inbox, open)), fault);
         Ok(Connection(self.clone(), closed))
     }
 
@@ -102,11 +102,11 @@ impl Publisher for Server {
         if matches!(fault, Some(Fault::HalfOpen | Fault::DeafAndMute | Fault::Mute)) {
             return Box::pin(pending());
         }
-        let ear = world.listener.as_ref().map(|(ear, _)| Arc::clone(ear));
+        let inbox = world.listener.as_ref().map(|(inbox, _)| Arc::clone(inbox));
         world.listener.take_if(|_| fault == Some(Fault::Flapping));
         drop(world);
-        if let (Some(ear), None | Some(Fault::Mute | Fault::Flapping)) = (ear, damage) {
-            ear.heard(identities[0].to_string().as_bytes());
+        if let (Some(inbox), None | Some(Fault::Mute | Fault::Flapping)) = (inbox, damage) {
+            inbox.heard(identities[0].to_string().as_bytes());
         }
         Box::pin(ready(Ok(())))
     }

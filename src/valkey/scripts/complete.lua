@@ -3,7 +3,9 @@ local key = KEYS[1]
 if redis.call('HGET', key, 'token') ~= ARGV[1] then
   return 0
 end
--- A script that fails keeps its earlier writes, so the one that can run out of memory is first.
+-- A full server refuses a script only if its first write can take memory. This one cannot, and
+-- changes nothing: a running record has no status.
+redis.call('HDEL', key, 'status')
 redis.call('HSET', key, 'status', ARGV[2], 'headers', ARGV[3], 'body', ARGV[4])
 redis.call('HDEL', key, 'token', 'lease')
 return 1

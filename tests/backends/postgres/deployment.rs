@@ -82,6 +82,16 @@ async fn tls_verifies_the_certificate_and_its_name() {
     ] {
         assert_both_work(&at(who, &query)).await;
     }
+    let pairs = format!(
+        "host=localhost hostaddr=127.0.0.1 port={} user=app dbname=postgres sslmode=verify-full \
+         sslrootcert='{}' sslcert={certificate} sslkey={key}",
+        server.database.port(),
+        ours.replace("%20", " "),
+    );
+    let by_pairs = server.at(pairs);
+    assert_both_work(&by_pairs).await;
+    let store = by_pairs.postgres_store("locked").await;
+    super::locks::assert_cancels(&over_socket(&server), store, "locked").await;
     let address = at("postgres:pass@localhost", "sslmode=require")
         .postgres_address()
         .tls(authority.trusted());

@@ -1,6 +1,7 @@
 //! What is particular to Postgres.
 
 mod deployment;
+mod locks;
 mod races;
 mod table;
 pub mod transaction;
@@ -12,7 +13,7 @@ use tokio_postgres::{Client, NoTls};
 use crate::support::backend::Server;
 
 pub fn trials() -> Vec<Trial> {
-    [deployment::trials(), races::trials(), table::trials(), transaction::trials()]
+    [deployment::trials(), locks::trials(), races::trials(), table::trials(), transaction::trials()]
         .into_iter()
         .flatten()
         .collect()

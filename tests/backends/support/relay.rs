@@ -21,6 +21,8 @@ struct State {
     frozen: usize,
     requests: usize,
     watcher: Option<Watcher>,
+    /// Where new connections go, whatever port they ask for.
+    port: Option<u16>,
 }
 
 impl Relay {
@@ -73,6 +75,11 @@ impl Relay {
         self.0.lock().unwrap().links.iter().for_each(JoinHandle::abort);
     }
 
+    /// Sends new connections to another server, as a failover behind one address does.
+    pub fn redirect(&self, port: u16) {
+        self.0.lock().unwrap().port = Some(port);
+    }
+
     /// Shows `watcher` what goes either way, before it is passed on.
     pub fn watch(&self, watcher: impl Fn(&[u8]) + Send + Sync + 'static) {
         self.0.lock().unwrap().watcher = Some(Arc::new(watcher));
@@ -96,7 +103,8 @@ impl Dialer for Relay {
     fn dial<'a>(&'a self, endpoint: &'a Endpoint) -> BoxFuture<'a, io::Result<Box<dyn Stream>>> {
         Box::pin(async move {
             let Endpoint::Tcp { port, .. } = endpoint else { panic!("a relay is for TCP") };
-            Ok(Box::new(self.open((Ipv4Addr::LOCALHOST, *port).into()).await?) as Box<dyn Stream>)
+            let port = self.0.lock().unwrap().port.unwrap_or(*port);
+            Ok(Box::new(self.open((Ipv4Addr::LOCALHOST, port).into()).await?) as Box<dyn Stream>)
         })
     }
 }

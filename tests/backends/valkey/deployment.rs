@@ -10,9 +10,13 @@ use crate::support::relay::Relay;
 use crate::support::tls::Authority;
 use crate::support::*;
 
-/// The least that a user needs.
-const RIGHTS: &str = "~idempotency_keys:* &idempotency_keys +evalsha +eval +time +exists +pexpire +hget +hmget +hset +hdel +del \
-                      +publish +subscribe +unsubscribe +ping";
+/// The rights that the manual gives a user, for the default prefix and channel.
+pub fn rights() -> String {
+    let manual = include_str!("../../../docs/backends.md");
+    let listed = manual.split_once("An ACL user needs `").unwrap().1.split_once('`').unwrap().0;
+    let listed = listed.split_whitespace().collect::<Vec<_>>().join(" ");
+    listed.replace("PREFIX", "idempotency_keys").replace("CHANNEL", "idempotency_keys")
+}
 
 pub fn trials() -> Vec<Trial> {
     trials![[Need::Valkey];
@@ -64,13 +68,14 @@ async fn passwords_work_and_are_never_shown() {
     let server = Backend::Valkey.launch(|options| {
         options
             .setting("requirepass", "sesame")
-            .setting("user", format!("app on >sesame@/ {RIGHTS}"))
+            .setting("user", format!("app on >sesame@/ {}", rights()))
     });
     let (place, socket) =
         (server.database.address(), server.database.socket().display().to_string());
     for url in [
         format!("redis://:sesame@{place}"),
         format!("redis://app:sesame%40%2F@{place}"),
+        format!("redis://app:sesame%40%2F@{place}/2"),
         format!("redis://app:sesame%40%2F@{place}?protocol=resp3"),
         format!("unix://{socket}?user=app&pass=sesame%40%2F"),
     ] {
@@ -88,8 +93,8 @@ async fn passwords_work_and_are_never_shown() {
 }
 
 async fn a_channel_that_is_revoked_is_reported_and_heard_again_when_granted() {
-    let server =
-        Backend::Valkey.launch(|options| options.setting("user", format!("app on >pass {RIGHTS}")));
+    let server = Backend::Valkey
+        .launch(|options| options.setting("user", format!("app on >pass {}", rights())));
     let user = server.at(format!("redis://app:pass@{}", server.database.address()));
     let notifier = user.notifier("idempotency_keys", PATIENT).await;
     let heard = Heard::on(&*notifier);

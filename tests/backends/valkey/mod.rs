@@ -2,8 +2,12 @@
 
 mod cluster;
 mod deployment;
+mod failover;
 mod records;
 
 pub fn trials() -> Vec<libtest_mimic::Trial> {
-    [cluster::trials(), deployment::trials(), records::trials()].into_iter().flatten().collect()
+    [cluster::trials(), deployment::trials(), failover::trials(), records::trials()]
+        .into_iter()
+        .flatten()
+        .collect()
 }

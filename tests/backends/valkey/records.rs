@@ -88,16 +88,17 @@ async fn polls_and_replays_write_nothing_and_work_on_a_full_server() {
     let before = changes().await;
 
     server.command::<()>("CONFIG SET maxmemory 1").await;
-    for error in [
-        refusal(&*store).await,
-        store.complete(running, holder, response("done")).await.unwrap_err(),
-    ] {
-        assert!(
-            error.is_retryable() && !error.is_unknown() && error.to_string().contains("OOM"),
-            "{error}"
-        );
-    }
+    let error = refusal(&*store).await;
+    assert!(
+        error.is_retryable() && !error.is_unknown() && error.to_string().contains("OOM"),
+        "{error}"
+    );
     assert_eq!(poll(&*store, running).await, Claim::Running(REQUEST));
     assert_eq!(poll(&*store, completed).await, Claim::Completed(REQUEST, response("done")));
     assert_eq!(changes().await, before);
+
+    // Work that was let in is seen through.
+    assert!(store.renew(running, holder, LASTING).await.unwrap());
+    assert!(store.complete(running, holder, response("late")).await.unwrap());
+    assert_eq!(poll(&*store, running).await, Claim::Completed(REQUEST, response("late")));
 }

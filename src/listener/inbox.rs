@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 use crate::notifier::Sinks;
 use crate::{Health, Identity, Sink, lock};
 
-pub(crate) struct Ear {
+pub(crate) struct Inbox {
     pub(super) sinks: Sinks,
     state: Mutex<State>,
 }
@@ -17,7 +17,7 @@ struct State {
     probe: Option<(Identity, oneshot::Sender<()>)>,
 }
 
-impl Default for Ear {
+impl Default for Inbox {
     fn default() -> Self {
         Self {
             sinks: Sinks::default(),
@@ -26,7 +26,7 @@ impl Default for Ear {
     }
 }
 
-impl Ear {
+impl Inbox {
     /// Takes one payload from the channel. Anybody can publish there, so most anything is ignored.
     pub fn heard(&self, payload: &[u8]) {
         let Some(identity) = Identity::from_hex(payload) else { return };
