@@ -42,7 +42,8 @@ fn with_no_notifier_the_tries_on_the_wire_follow_the_schedule() {
 #[test]
 fn a_healthy_notifier_is_faster_than_a_faulty_one() {
     for pair in Pair::all().filter(|pair| pair.notifier != Notifier::None) {
-        let [(NotifierState::Healthy, woken)] = run("wakes/complete", pair).judgement.waits[..]
+        // The later waits are the trials of its `prove` step.
+        let [(NotifierState::Healthy, woken), ..] = run("wakes/complete", pair).judgement.waits[..]
         else {
             panic!("{pair}")
         };
@@ -119,7 +120,8 @@ proptest! {
     fn a_generated_scenario_has_a_hundred_requests_and_breaks_no_rule(seed in 0..1_u64 << 40, pair in any_pair()) {
         let target = Target::reference();
         let scenario = target.generate(seed, pair);
-        prop_assert!(scenario.steps.iter().filter_map(|step| step.introduces()).count() >= 100);
+        let requests = scenario.steps.iter().filter_map(|step| step.as_send()).count();
+        prop_assert!(requests >= 100 || scenario.steps[0].as_load().is_some());
         let written = scenario::Scenario::parse("seed", &scenario.to_toml()).unwrap();
         prop_assert_eq!(&written.steps, &scenario.steps);
         let judgement = target.run(&scenario, pair, &[]).unwrap().judgement;

@@ -49,7 +49,7 @@ impl Lease {
     }
 
     /// A release can overtake its claim, which is on another connection. So one that found nothing
-    /// is repeated after 1, 2, 4 s and so on. Most such claims never land, and so this refuses no
+    /// is repeated after 1 s, 2 s and then every 4 s. Most such claims never land, and so this refuses no
     /// new claim, delays a shutdown by one try only, and does not keep the engine alive.
     async fn watch_for_late_claim(self: Arc<Self>) {
         let Ok(_place) = Arc::clone(&self.engine.late_claim_watches).try_acquire_owned() else {
@@ -67,7 +67,7 @@ impl Lease {
             if matches!(engine.call(Plan::once(Priority::Poll), release).await.result, Ok(true)) {
                 return engine.announce(identity);
             }
-            pause *= 2;
+            pause = LONGEST_PAUSE_OF_MANY.min(pause * 2);
         }
     }
 }

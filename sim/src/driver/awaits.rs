@@ -67,8 +67,9 @@ impl<W: World> Driver<'_, W> {
 
     pub(super) async fn tried(&self, name: &str) {
         let id = self.named[name][0];
-        let waiter = &self.sent[id as usize];
-        let is_its_key = |about: RequestId| self.sent[about as usize].identity == waiter.identity;
+        let waiter = &self.sent[&id];
+        let is_its_key =
+            |about| self.sent.get(&about).is_some_and(|it| it.identity == waiter.identity);
         let mut calls = Vec::new();
         let visit = |what: &What| match what {
             What::CallSent { call, server, about }
@@ -112,6 +113,10 @@ impl<W: World> Driver<'_, W> {
     }
 
     pub(super) async fn answered(&self, name: &str) -> Played {
+        if let Some(load) = self.loads.get(name) {
+            load.done.cancelled().await;
+            return Played::AsWritten;
+        }
         for &id in &self.named[name] {
             if self.ending(id).await.is_none() {
                 return Played::Stuck(format!("`{name}` was never answered"));
@@ -126,9 +131,7 @@ impl<W: World> Driver<'_, W> {
             let Some(ending) = self.ending(id).await else {
                 return Played::Stuck(format!("`{name}` was never answered"));
             };
-            if expect.reference_only
-                && !self.setup.server(self.sent[id as usize].server).is_reference
-            {
+            if expect.reference_only && !self.setup.server(self.sent[&id].server).is_reference {
                 continue;
             }
             let (holds, wanted) = match (&expect.replays, expect.gets) {
@@ -162,7 +165,7 @@ impl<W: World> Driver<'_, W> {
         let What::Answered { response, .. } = ending else {
             return outcome == Outcome::Nothing;
         };
-        let behaviour = &self.setup.server(self.sent[id as usize].server).behaviour;
+        let behaviour = &self.setup.server(self.sent[&id].server).behaviour;
         let runs = self.runs_of(id);
         let is_own = runs.iter().flatten().any(|given| is_alike(given, response));
         let is_refused_with = |status| runs.is_empty() && response.status == status;

@@ -8,7 +8,7 @@ use futures_util::future::try_join_all;
 use tokio::sync::{Mutex, MutexGuard};
 use tokio_util::sync::CancellationToken;
 
-use super::{Control, Driver, Stage, World};
+use super::{Control, DatabaseControl, Driver, Stage, World};
 use crate::history::{Event, FaultId, Setup, What};
 use crate::scenario::Heal;
 use crate::terms::{Database, Fault, FaultKind, ServerId, Site};
@@ -42,10 +42,7 @@ impl Targets {
 impl<W: World> Driver<'_, W> {
     /// Sets a fault. One that the world carries out at once is in force when this returns.
     pub(super) async fn arm(&mut self, plan: &Fault) {
-        let mut plan = plan.clone();
-        if plan.kind.site() == Site::Database {
-            plan.database.get_or_insert(self.setup.pair.store);
-        }
+        let plan = Fault { database: plan.database_in(self.setup.pair), ..plan.clone() };
         let key_of = plan.key_of.as_ref().map(|name| self.named[name][0]);
         let id = self.stage.faults.arm(plan.clone(), key_of);
         let healing = (plan.kind.site() >= Site::Database).then(CancellationToken::new);
@@ -147,11 +144,21 @@ impl<W: World> Disturbance<W> {
     }
 
     async fn on_database(&self, database: Database) -> io::Result<()> {
+        use DatabaseControl::*;
+        let (first, then) = match self.plan.kind {
+            FaultKind::LockTable => (Some(Lock), Unlock),
+            FaultKind::FillStore => (Some(Fill), MakeRoom),
+            FaultKind::FailOver => (None, FailOver),
+            FaultKind::WipeDatabase => (Some(Stop), StartEmpty),
+            _ => (Some(Stop), Start),
+        };
         let _turn = self.targets.database(database).await;
         self.servers.iter().for_each(|&server| self.record_hit(server));
-        self.world.stop_database(database).await?;
+        if let Some(first) = first {
+            self.world.control_database(database, first).await?;
+        }
         self.last().await;
-        self.world.start_database(database, self.plan.kind == FaultKind::WipeDatabase).await
+        self.world.control_database(database, then).await
     }
 
     async fn on_server(&self, server: ServerId) -> io::Result<()> {

@@ -7,8 +7,10 @@ mod awaits;
 mod client;
 mod disturb;
 mod gate;
+mod load;
 mod probes;
 mod requests;
+mod sender;
 mod trials;
 mod world;
 
@@ -20,7 +22,7 @@ use std::time::Duration;
 
 pub use gate::Gate;
 use tokio::task::JoinSet;
-pub use world::{Control, World};
+pub use world::{Control, DatabaseControl, World};
 
 use self::disturb::{Armed, Targets};
 use self::requests::Sent;
@@ -70,14 +72,15 @@ pub async fn play<W: World>(
         named: BTreeMap::new(),
         trials: 0,
         trial: None,
-        sent: Vec::new(),
-        introduced: BTreeSet::new(),
+        sent: BTreeMap::new(),
+        loads: BTreeMap::new(),
         armed: Vec::new(),
         clients: JoinSet::new(),
         disturbances: JoinSet::new(),
         failure: Rc::default(),
     };
     driver.first_subscriptions().await;
+    stage.faults.set_latency(scenario.latency.unwrap_or_default());
     for (index, step) in scenario.steps.iter().enumerate() {
         let played = match step {
             Step::Plain(Plain::Prove(waiter)) => {
@@ -134,9 +137,9 @@ struct Driver<'a, W> {
     /// How many trials `prove` steps have begun, and the one under way, which has keys of its own.
     trials: u32,
     trial: Option<u32>,
-    /// By request id.
-    sent: Vec<Sent>,
-    introduced: BTreeSet<[u8; 32]>,
+    /// The requests that have a name.
+    sent: BTreeMap<RequestId, Sent>,
+    loads: BTreeMap<String, load::Started>,
     armed: Vec<Armed>,
     targets: Targets,
     clients: JoinSet<()>,
@@ -149,6 +152,7 @@ impl<W: World> Driver<'_, W> {
     async fn step(&mut self, step: &Step) -> io::Result<Played> {
         match step {
             Step::Send(send) => self.send(send),
+            Step::Load(load) => self.start_load(load),
             Step::Finish(finish) => self.finish(finish).await,
             Step::Fault(fault) => self.arm(fault).await,
             Step::Heal(heal) => self.heal(heal).await,
@@ -161,6 +165,7 @@ impl<W: World> Driver<'_, W> {
             Step::Plain(Plain::Tried(name)) => self.tried(name).await,
             Step::Plain(Plain::Listening(server)) => self.listening(*server).await,
             Step::Plain(Plain::Serving(server)) => self.probe(vec![*server]).await,
+            Step::Plain(Plain::Recovered(server)) => self.recovered(*server).await,
             Step::Plain(Plain::Prove(_)) => unreachable!("a trial holds no `prove` step"),
             // A fault that was placed blindly may lawfully keep the request from running.
             Step::Plain(Plain::Running(name)) if self.setup.generated => {
@@ -175,6 +180,7 @@ impl<W: World> Driver<'_, W> {
 
     /// Ends every fault and run, waits for the answers that are due, and asks each server for more.
     async fn settle(&mut self) -> io::Result<()> {
+        self.finish_loads().await;
         self.run_course().await;
         self.heal_all().await;
         self.stage.gate.open();

@@ -1,4 +1,4 @@
-//! Asks servers whether they serve again.
+//! Waits for servers to get over a fault, and asks them whether they serve again.
 
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ impl<W: World> Driver<'_, W> {
     /// profile no longer lets it back off.
     pub(super) async fn probe(&mut self, mut doubtful: Vec<ServerId>) {
         for attempt in 1..=PROBES {
-            let first = self.sent.len();
+            let mut probes = Vec::new();
             for &server in &doubtful {
                 let name = (attempt..)
                     .map(|n| format!("probe-{server}-{n}"))
@@ -25,17 +25,17 @@ impl<W: World> Driver<'_, W> {
                 let name = name.unwrap_or_default();
                 self.send(&Send {
                     key: Some(name.clone()),
-                    name,
+                    name: name.clone(),
                     to: Some(server),
                     ..Send::default()
                 });
+                probes.push(self.named[&name][0]);
             }
-            let probes = first..self.sent.len();
             let patience = self.store_deadline() + Duration::from_secs(1);
-            let answers = probes.clone().map(|probe| self.ending_within(probe as u32, patience));
+            let answers = probes.iter().map(|&probe| self.ending_within(probe, patience));
             let answers = futures_util::future::join_all(answers).await;
             let is_served = |it: &Option<What>| matches!(it, Some(What::Answered { response, .. }) if response.status < 300);
-            let failed = probes.zip(answers).filter(|(_, answer)| !is_served(answer));
+            let failed = probes.iter().zip(answers).filter(|(_, answer)| !is_served(answer));
             doubtful = failed.map(|(probe, _)| self.sent[probe].server).collect();
             if doubtful.is_empty() || attempt == PROBES {
                 return;
@@ -45,6 +45,13 @@ impl<W: World> Driver<'_, W> {
                 if attempt == PROBES - 1 { self.back_off_left(&doubtful) } else { Duration::ZERO };
             tokio::time::sleep(gap.max(back_off + FIRST_GAP)).await;
         }
+    }
+
+    /// Waits once, so a fault that is still in force does not hold the step up for good.
+    pub(super) async fn recovered(&self, server: ServerId) {
+        let recorder = &self.stage.recorder;
+        let end = recorder.read(|events| judge::recovery_end(self.setup, events, server));
+        tokio::time::sleep((end + FIRST_GAP).saturating_sub(recorder.now())).await;
     }
 
     fn back_off_left(&self, servers: &[ServerId]) -> Duration {

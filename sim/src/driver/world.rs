@@ -22,11 +22,9 @@ pub trait World: 'static {
     /// Does something to a server, and returns once it is done.
     async fn control(&self, server: ServerId, action: Control) -> io::Result<()>;
 
-    /// Shuts a database down, and returns once it is gone.
-    async fn stop_database(&self, database: Database) -> io::Result<()>;
-
-    /// Starts it again, with its data or `wiped`, and returns once it serves.
-    async fn start_database(&self, database: Database, wiped: bool) -> io::Result<()>;
+    /// Does something to a database, and returns once it is done.
+    async fn control_database(&self, database: Database, action: DatabaseControl)
+    -> io::Result<()>;
 
     /// Reads the record under `identity` straight from the store.
     async fn inspect(&self, _identity: [u8; 32]) -> io::Result<Option<Record>> {
@@ -62,4 +60,25 @@ pub enum Control {
     CloseNotifier,
     /// Makes the reference put a new notifier in place, and close the old one.
     ReplaceNotifier,
+}
+
+/// What can be done to a database.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DatabaseControl {
+    /// Shuts it down.
+    Stop,
+    /// Starts it again, with its data.
+    Start,
+    /// Starts Valkey again, with none.
+    StartEmpty,
+    /// Takes an exclusive lock on the tables in Postgres.
+    Lock,
+    /// Gives that lock up.
+    Unlock,
+    /// Lowers Valkey's memory limit to below what it uses.
+    Fill,
+    /// Lifts that limit.
+    MakeRoom,
+    /// Puts a new Valkey primary behind the address, with the old one as its replica.
+    FailOver,
 }

@@ -17,8 +17,9 @@ pub struct Keys {
 
 impl Keys {
     pub fn introduce(&mut self, request: RequestId, identity: [u8; 32], key: &str) {
-        self.by_identity.insert(identity, request);
-        self.introduced.push((request, identity, key.to_owned()));
+        if *self.by_identity.entry(identity).or_insert(request) == request {
+            self.introduced.push((request, identity, key.to_owned()));
+        }
     }
 
     pub fn search_for_text(&mut self) {

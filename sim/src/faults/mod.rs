@@ -13,9 +13,10 @@ mod session;
 #[cfg(test)]
 mod tests;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io;
 use std::rc::Rc;
+use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
 use tokio::time::Instant;
@@ -50,6 +51,7 @@ pub struct FaultLayer {
     recorder: Recorder,
     pair: Pair,
     keys: Rc<RefCell<Keys>>,
+    latency: Rc<Cell<Duration>>,
     scripts: Scripts,
     schedule: Schedule,
 }
@@ -62,6 +64,7 @@ impl FaultLayer {
             recorder,
             pair,
             keys: Rc::default(),
+            latency: Rc::default(),
             scripts: Scripts::default(),
         }
     }
@@ -79,7 +82,13 @@ impl FaultLayer {
         relay::run(Session::new(self.clone(), server, database), from_server, to_database).await;
     }
 
-    /// Says that messages which name `identity` or `key` are about `request`'s key.
+    /// Delays every message to a database, as distance would.
+    pub fn set_latency(&self, latency: Duration) {
+        self.latency.set(latency);
+    }
+
+    /// Says that messages which name `identity` or `key` are about `request`'s key, unless an earlier
+    /// request had it.
     pub fn introduce(&self, request: RequestId, identity: [u8; 32], key: &str) {
         self.keys.borrow_mut().introduce(request, identity, key);
     }

@@ -297,7 +297,7 @@ fn using_a_connection_that_the_database_closed_is_recorded_once_and_a_goodbye_is
             assert_eq!(bench.server.0.read(&mut [0]).await.unwrap(), 0);
             bench.server.send(command.repeat(2)).await;
             tokio::time::sleep(Duration::from_secs(1)).await;
-            let used = What::ClosedConnectionUsed { server: 1, database };
+            let used = What::StaleConnectionUsed { server: 1, database };
             assert_eq!(bench.events(|what| (*what == used).then_some(())).len(), uses);
             assert_eq!(bench.calls(), []);
         });

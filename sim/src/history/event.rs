@@ -67,8 +67,11 @@ pub enum What {
 
     /// `server` opened a connection to `database`, or tried to.
     Connected { server: ServerId, database: Database },
-    /// `server` sent something on a connection that a fault had closed, and so learns of it now.
-    ClosedConnectionUsed { server: ServerId, database: Database },
+    /// One of those is over at the database. A backend that waits for a lock outlives its client.
+    ConnectionEnded { server: ServerId, database: Database },
+    /// `server` used a connection that a fault had closed, or had left on a node that is now
+    /// read-only, and so learns of it now.
+    StaleConnectionUsed { server: ServerId, database: Database },
     /// A store call left `server`: a statement, a script or a command, but no connection set-up,
     /// preparing, heartbeat or notifier traffic. It cannot have taken effect yet.
     CallSent { call: CallId, server: ServerId, about: About },
@@ -111,6 +114,9 @@ pub enum What {
     /// The `prove` step `step` played its steps once more, with these requests as the waiters.
     /// Trials come in pairs. In one of each, the fault `held_by` held the notifications back.
     Trial { step: usize, waiters: Vec<RequestId>, held_by: Option<FaultId> },
+
+    /// The clients of the `load` step called `name` are done. They sent these requests.
+    Load { name: String, requests: Vec<RequestId> },
 
     /// The scenario did not play as step `step` (counted from 1) says.
     Unmet { step: usize, message: String },

@@ -164,7 +164,8 @@ impl Ids {
                 .and(within.map_or(Ok(()), |call| old("call", call, self.calls))),
             Notified { server, about, .. } => self.server(*server).and(self.about(*about)),
             Connected { server, .. }
-            | ClosedConnectionUsed { server, .. }
+            | ConnectionEnded { server, .. }
+            | StaleConnectionUsed { server, .. }
             | SubscribeSent { server }
             | Subscribed { server }
             | Unsubscribed { server }
@@ -175,6 +176,7 @@ impl Ids {
                 .iter()
                 .try_for_each(|&waiter| self.about(Some(waiter)))
                 .and(held_by.map_or(Ok(()), |fault| old("fault", fault, self.faults))),
+            Load { requests, .. } => requests.iter().try_for_each(|&it| self.about(Some(it))),
             Overheard { .. } | Stalled { .. } | Unmet { .. } | Settling | End => Ok(()),
         }
     }

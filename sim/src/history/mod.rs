@@ -14,7 +14,7 @@ pub use message::{Octets, Record, Request, Response};
 pub use recorder::Recorder;
 use serde::{Deserialize, Serialize};
 
-use crate::profile::{Behaviour, Layout};
+use crate::profile::{Behaviour, Layout, LoadLimits};
 use crate::terms::{Pair, Rule, ServerId, duration, named};
 
 /// One run: what was set up, and what happened.
@@ -105,6 +105,9 @@ pub struct Server {
     pub layout: Layout,
     /// Its lawful choices in this run.
     pub behaviour: Behaviour,
+    /// What it promises under load and in outages.
+    #[serde(default)]
+    pub load: LoadLimits,
     /// The rules that it is known to break, each with the reason.
     pub known: BTreeMap<Rule, String>,
 }

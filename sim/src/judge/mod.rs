@@ -27,7 +27,7 @@ mod wake;
 use std::time::Duration;
 
 pub use allowance::Kind as AllowanceKind;
-pub use progress::{Evidence, back_off_end, evidence};
+pub use progress::{Evidence, back_off_end, evidence, recovery_end};
 pub use situation::Situation;
 pub use verdict::{Checks, Judgement, NotifierState, Verdict, Violation};
 

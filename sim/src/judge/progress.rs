@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::allowance::Kind;
 use super::case::Case;
 use super::key::KeyHistory;
-use super::time::{NEVER, span};
+use super::time::{NEVER, micros, span};
 use super::wake::{Conclusion, Experiment, MOST_PAIRS};
 use crate::history::{Event, Setup};
 use crate::terms::ServerId;
@@ -36,6 +36,20 @@ pub fn evidence(setup: &Setup, events: &[Event]) -> Evidence {
 /// Until when `server` may refuse requests for the store faults in `events`, if that has an end.
 pub fn back_off_end(setup: &Setup, events: &[Event], server: ServerId) -> Option<Duration> {
     let case = Case::new(setup, events);
-    let end = case.allowed(server).extent(&[Kind::BackOff], span(0, NEVER))?.to;
+    let end = case.allowed(server).extent(Kind::FAILURES, span(0, NEVER))?.to;
     (end < NEVER).then(|| Duration::from_micros(end.unsigned_abs()))
+}
+
+/// By when `server` has to be over the faults and loads in `events`: it serves, it announces, and
+/// it has made up the store work that they kept it from. What has no end is left out.
+pub fn recovery_end(setup: &Setup, events: &[Event], server: ServerId) -> Duration {
+    let case = Case::new(setup, events);
+    let last = |kinds| {
+        let ends = case.allowed(server).lasting(kinds, span(0, NEVER)).map(|it| it.during.to);
+        ends.filter(|&end| end < NEVER).max()
+    };
+    let limits = case.load_limits(server);
+    let making_up = limits.saves_within.max(limits.frees_within).map_or(0, micros);
+    let end = last(Kind::SETBACKS).map(|end| end + making_up).max(last(&[Kind::Mute]));
+    Duration::from_micros(end.unwrap_or(0).unsigned_abs())
 }

@@ -34,6 +34,8 @@ impl Case {
     pub fn length(&self) -> Duration {
         let length = |step: &Step| match step {
             Step::Plain(Plain::Wait(length)) => *length,
+            Step::Load(load) => load.lasts,
+            Step::Plain(Plain::Recovered(_)) => Duration::from_secs(8),
             Step::Plain(Plain::Tried(_)) => Duration::from_millis(300),
             Step::Plain(Plain::Listening(_)) | Step::Reported(_) => Duration::from_secs(2),
             Step::Fault(fault) => fault.lasts.unwrap_or(Duration::from_secs(match fault.kind {

@@ -11,9 +11,8 @@ use super::error::with_causes;
 use super::handler::{HELD, PASSING};
 use super::process::Server;
 use super::world::{LiveWorld, post};
+use crate::profile::LoadLimits;
 
-/// How many requests a subject must serve at once.
-pub(super) const MAX_AT_ONCE: usize = 64;
 /// How long a request gets to reach the handler.
 const PATIENCE: Duration = Duration::from_secs(8);
 const MAX_QUOTED_CHARS: usize = 200;
@@ -94,6 +93,7 @@ fn too_few(held: usize) -> String {
     };
     format!(
         "serves {served} at a time: while the handler was held, the next request did not reach \
-         it. It must serve {MAX_AT_ONCE} at once; use a threaded or asynchronous server."
+         it. It must serve {} at once; use a threaded or asynchronous server.",
+        LoadLimits::CONTRACT_REQUESTS
     )
 }

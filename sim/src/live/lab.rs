@@ -8,15 +8,15 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use super::backing::{Backing, Origin, Share, Wish};
+use super::backing::{Backing, Origin, Requirements, Share};
 use super::reaper::Reaper;
 use super::world::{LiveWorld, Starter};
 use super::{LiveError, first_check, watchdog};
 use crate::driver::{self, Stage};
 use crate::history::{History, Precision, WorldKind};
-use crate::profile::{Layout, Profile};
+use crate::profile::{Layout, LoadLimits, Profile};
 use crate::scenario::{Options, Plain, Scenario, Step};
-use crate::terms::{Database, Pair, ServerId, Site};
+use crate::terms::{Database, FaultKind, Pair, ServerId};
 
 /// A hop takes about a millisecond, and a poll that a wake should have saved takes hundreds.
 const PRECISION: Precision =
@@ -133,9 +133,11 @@ impl Lab {
     /// Why `scenario` is not applicable here, or `None` if it can be played.
     pub fn obstacle(&self, scenario: &Scenario, fleet: &[Profile], pair: Pair) -> Option<String> {
         scenario.obstacle(fleet, pair, WorldKind::Live).or_else(|| {
-            let stopped = stopped_databases(scenario, pair);
+            let stopped = disturbed_servers(scenario, pair);
             let supplied = stopped.into_iter().find(|&database| self.backing.is_supplied(database));
-            supplied.map(|database| format!("it stops {database}, which --{database}-url supplies"))
+            supplied.map(|database| {
+                format!("it stops or reconfigures {database}, which --{database}-url supplies")
+            })
         })
     }
 
@@ -148,7 +150,7 @@ impl Lab {
     ) -> Result<(), LiveError> {
         let requests = |scenario: &Scenario| scenario.steps.iter().map(requests).sum::<usize>();
         let at_once = scenarios.iter().map(requests).max().unwrap_or(usize::MAX);
-        let at_once = at_once.clamp(2, first_check::MAX_AT_ONCE);
+        let at_once = at_once.clamp(2, LoadLimits::CONTRACT_REQUESTS);
         block_on(async {
             let loan = self.borrow(std::slice::from_ref(profile), pair, &[]).await?;
             let check = async |world: &Rc<LiveWorld>| {
@@ -181,7 +183,7 @@ impl Lab {
         block_on(async {
             let turn = self.stop.run_until_cancelled(self.starts.acquire()).await;
             let turn = turn.ok_or(LiveError::Interrupted)?;
-            let loan = self.borrow(fleet, pair, &stopped_databases(scenario, pair)).await?;
+            let loan = self.borrow(fleet, pair, &disturbed_servers(scenario, pair)).await?;
             let stage = Stage::new(pair);
             if fleet.iter().any(|profile| !profile.is_reference) {
                 stage.faults.search_for_keys();
@@ -213,7 +215,7 @@ impl Lab {
         stops: &[Database],
     ) -> Result<Loan<'_>, LiveError> {
         let has_shared_layout = fleet.iter().all(|profile| profile.layout == Layout::Spec);
-        let share = self.backing.lend(Wish { pair, stops, has_shared_layout }).await?;
+        let share = self.backing.lend(Requirements { pair, stops, has_shared_layout }).await?;
         Ok(Loan { share: Rc::new(share), owed_to: Some(&self.backing) })
     }
 
@@ -268,18 +270,21 @@ pub(super) async fn perform(
     }
 }
 
-fn stopped_databases(scenario: &Scenario, pair: Pair) -> Vec<Database> {
+/// The database servers that a run must have to itself. A lock stays within the run's own database.
+fn disturbed_servers(scenario: &Scenario, pair: Pair) -> Vec<Database> {
     let stopped = |step: &Step| match step {
-        Step::Fault(fault) if fault.kind.site() == Site::Database => {
-            Some(fault.database.unwrap_or(pair.store))
-        }
+        Step::Fault(fault) if fault.kind != FaultKind::LockTable => fault.database_in(pair),
         _ => None,
     };
     scenario.steps.iter().filter_map(stopped).collect()
 }
 
 fn requests(step: &Step) -> usize {
-    if let Step::Send(send) = step { send.copies.unwrap_or(1) } else { 0 }
+    match step {
+        Step::Send(send) => send.copies.unwrap_or(1),
+        Step::Load(load) => load.most_open(),
+        _ => 0,
+    }
 }
 
 async fn unless_stopped<T>(

@@ -18,13 +18,13 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout};
 use tokio_util::task::TaskTracker;
 
-use super::backing::{Address, Share};
+use super::backing::Share;
 use super::contract::{self, CLOSE_NOTIFIER, HANDLER_URL, REPLACE_NOTIFIER};
 use super::handler::{Endpoint, PASSING};
 use super::process::Server;
 use super::reaper::Reaper;
 use super::{LiveError, sockets};
-use crate::driver::{Control, Stage, World};
+use crate::driver::{Control, DatabaseControl, Stage, World};
 use crate::faults::FaultLayer;
 use crate::history::{Record, Request, RequestId, Response};
 use crate::profile::Profile;
@@ -82,7 +82,7 @@ impl LiveWorld {
             let mut url = |database| match share.address(database) {
                 None => Ok(String::new()),
                 Some(address) if starter.is_direct => Ok(address.url().to_owned()),
-                Some(address) => proxy(id, database, address, stage, &connections, &mut listening),
+                Some(_) => proxy(id, database, &share, stage, &connections, &mut listening),
             };
             let mut variables = contract::variables(&Config {
                 pair: share.pair,
@@ -150,17 +150,17 @@ impl LiveWorld {
 fn proxy(
     server: ServerId,
     database: Database,
-    address: &Address,
+    share: &Rc<Share>,
     stage: &Stage,
     connections: &TaskTracker,
     listening: &mut Vec<Listening>,
 ) -> io::Result<String> {
     let listener = sockets::listen()?;
-    let url = address.by_way_of(listener.local_addr()?);
-    let (faults, socket, connections) =
-        (stage.faults.clone(), address.socket(), connections.clone());
+    let url = share.used(database).by_way_of(listener.local_addr()?);
+    let (faults, share, connections) = (stage.faults.clone(), share.clone(), connections.clone());
     let relay = move |stream| {
-        let (faults, socket) = (faults.clone(), socket.clone());
+        // Looked up each time, as a failover changes it.
+        let (faults, socket) = (faults.clone(), share.used(database).socket());
         connections.track_future(async move {
             faults.relay(server, database, stream, sockets::dial(socket)).await
         })
@@ -225,16 +225,12 @@ impl World for LiveWorld {
         Ok(())
     }
 
-    async fn stop_database(&self, database: Database) -> io::Result<()> {
-        self.share.own(database)?.stop_async().await.map_err(io::Error::other)
-    }
-
-    async fn start_database(&self, database: Database, wiped: bool) -> io::Result<()> {
-        let server = self.share.own(database)?;
-        if wiped {
-            server.lose_data_async().await.map_err(io::Error::other)?;
-        }
-        server.start_async().await.map_err(io::Error::other)
+    async fn control_database(
+        &self,
+        database: Database,
+        action: DatabaseControl,
+    ) -> io::Result<()> {
+        self.share.control(database, action).await.map_err(io::Error::other)
     }
 
     async fn inspect(&self, identity: [u8; 32]) -> io::Result<Option<Record>> {

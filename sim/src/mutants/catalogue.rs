@@ -120,6 +120,25 @@ named! {
         /// Never takes a key out of its table of waiters.
         WaiterTableGrows = "waiter-table-grows",
 
+        /// Lets every claim queue for the store, and sends it however little time it has left.
+        QueuesEveryClaim = "queues-every-claim",
+        /// Refuses a claim that it has no room for only when its deadline is near.
+        RefusesAtDeadline = "refuses-at-deadline",
+        /// Closes the connection of a statement that timed out, and does not cancel it.
+        NeverCancels = "never-cancels",
+        /// Queues endings behind new claims, and drops those that find no room.
+        EndingsQueueBehindClaims = "endings-queue-behind-claims",
+        /// Takes a full store's refusal of a response for final.
+        FullStoreDropsResponse = "full-store-drops-response",
+        /// Does not try a failed ending again.
+        DropsFailedEnding = "drops-failed-ending",
+        /// Does not release a claim that got no reply.
+        KeepsAbandonedClaim = "keeps-abandoned-claim",
+        /// Goes on announcing on a node that a failover has demoted.
+        AnnouncesOnDemotedNode = "announces-on-demoted-node",
+
+        /// Lawful: bounds its claims, retries failed endings, and releases claims that got no reply.
+        ShedsLoad = "sheds-load",
         /// Lawful: the plain engine, whose waiters share no tries.
         Plain = "plain",
         /// Lawful: polls every 100 ms.
@@ -172,25 +191,41 @@ impl Mutant {
             AwaitsAnnouncement | FailsWithAnnouncement => Rule::Unhindered,
             WakeRestartsWait | NoStoreDeadline => Rule::Deadline,
             NoLease | TriesExtendLease => Rule::Takeover,
-            NeverResubscribes | ResubscribesOnce | NoHeartbeat => Rule::Recovery,
+            NeverResubscribes | ResubscribesOnce | NoHeartbeat | AnnouncesOnDemotedNode => {
+                Rule::Recovery
+            }
+            QueuesEveryClaim => Rule::Resumes,
+            RefusesAtDeadline => Rule::ShedsLoad,
+            NeverCancels => Rule::BoundedConnections,
+            EndingsQueueBehindClaims | FullStoreDropsResponse | DropsFailedEnding => {
+                Rule::KeepsResponse
+            }
+            KeepsAbandonedClaim => Rule::FreesRefused,
             NoBackOff | BusyPolling => Rule::BoundedLoad,
             ListenerErrorIsFatal | GarbageIsFatal | UndeclaredBackOff | WaiterTableGrows => {
                 Rule::Survives
             }
-            Plain | SteadyPolls | SlowPolls | Rejects | FreesOnFailure | CircuitBreaker
-            | NewNotifier => return None,
+            ShedsLoad | Plain | SteadyPolls | SlowPolls | Rejects | FreesOnFailure
+            | CircuitBreaker | NewNotifier => return None,
         })
     }
 
     /// Whether it needs records of its own making. Those are on Valkey, since the simulated Postgres
     /// knows only the library's statements. `plain` uses them too, to show that they are sound.
     pub(super) fn has_own_records(self) -> bool {
-        self <= Self::RefusalDeletesRecord || self == Self::Plain
+        self <= Self::RefusalDeletesRecord
+            || matches!(self, Self::Plain | Self::FullStoreDropsResponse)
     }
 
     /// Whether it needs a listener of its own making, which is on Valkey.
     pub(super) fn has_own_listener(self) -> bool {
-        (Self::NeverResubscribes..=Self::GarbageIsFatal).contains(&self) || self == Self::Plain
+        (Self::NeverResubscribes..=Self::GarbageIsFatal).contains(&self)
+            || matches!(self, Self::Plain | Self::AnnouncesOnDemotedNode)
+    }
+
+    /// Whether it makes promises about overload and outages. It keeps all but the one that is its bug.
+    pub(super) fn is_built_for_load(self) -> bool {
+        (Self::QueuesEveryClaim..=Self::ShedsLoad).contains(&self)
     }
 
     /// Whether it polls at one rate from the start.
@@ -211,9 +246,17 @@ impl Mutant {
     /// The pairs that it runs on, and the lawful choices that it claims.
     pub(super) fn profile(self) -> Profile {
         let mut profile = Profile::new(self.name(), Vec::new());
-        if self <= Self::RefusalDeletesRecord {
+        if self.is_built_for_load() {
+            profile.behaviour.calls_per_operation = 1;
+            profile.load = super::overload::LIMITS;
+            // Its own records have a connection for each call.
+            profile.load.max_connections.take_if(|_| self.has_own_records());
+        }
+        if self <= Self::RefusalDeletesRecord || self == Self::FullStoreDropsResponse {
             profile.stores = vec![Database::Valkey];
-        } else if self <= Self::GarbageIsFatal {
+        } else if self == Self::NeverCancels {
+            profile.stores = vec![Database::Postgres];
+        } else if self <= Self::GarbageIsFatal || self == Self::AnnouncesOnDemotedNode {
             profile.notifiers = vec![Notifier::Valkey];
         } else if self <= Self::WakeRestartsWait {
             profile.notifiers = vec![Notifier::Postgres, Notifier::Valkey];

@@ -8,14 +8,18 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
+use idemkeys::postgres::PostgresStore;
 use idemkeys::{
     BoxError, BoxFuture, Claim, Fingerprint, Identity, Key, Lifetimes, Store, StoreError,
     StoredResponse, Token,
 };
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Mutant::{self, *};
 use super::lock;
+use super::overload::PLACES;
+use super::pool::CarelessPool;
 use super::records::Records;
 use super::wakes::Wakes;
 use crate::profile::{Behaviour, InFlight, OnThrow};
@@ -28,11 +32,12 @@ const FIRST_GAP: Duration = Duration::from_millis(50);
 type Answer = Result<Response<Bytes>, u16>;
 
 pub struct Engine {
-    mutant: Mutant,
+    pub(super) mutant: Mutant,
     behaviour: Behaviour,
-    backends: Arc<Backends>,
+    pub(super) backends: Arc<Backends>,
     store: Arc<dyn Store>,
-    wakes: Wakes,
+    pub(super) wakes: Wakes,
+    pub(super) places: Semaphore,
     own_token: Token,
     /// Until when its circuit breaker refuses new requests.
     open_until: Mutex<Instant>,
@@ -80,18 +85,32 @@ impl Engine {
         surroundings: Surroundings,
     ) -> Result<Arc<dyn Subject>, BoxError> {
         let backends = Arc::new(Backends { config, surroundings });
-        let store = match mutant.has_own_records() && backends.config.pair.store == Database::Valkey
-        {
-            true => Arc::new(Records::new(mutant, backends.clone())),
-            false => backends.store()?,
+        let store: Arc<dyn Store> = match backends.config.pair.store {
+            Database::Valkey if mutant.has_own_records() => {
+                Arc::new(Records::new(mutant, backends.clone()))
+            }
+            Database::Postgres if mutant == NeverCancels => {
+                let store = PostgresStore::builder().table(&backends.config.table);
+                Arc::new(store.build_on(CarelessPool::new(backends.clone()))?)
+            }
+            _ => backends.store()?,
         };
         let wakes = Wakes::start(mutant, backends.clone()).await?;
         let (behaviour, own_token) = (mutant.profile().behaviour, new_token(&backends));
-        let open_until = Mutex::new(Instant::now());
-        Ok(Arc::new(Self { mutant, behaviour, backends, store, wakes, own_token, open_until }))
+        let (places, open_until) = (Semaphore::new(PLACES), Mutex::new(Instant::now()));
+        Ok(Arc::new(Self {
+            mutant,
+            behaviour,
+            backends,
+            store,
+            wakes,
+            places,
+            own_token,
+            open_until,
+        }))
     }
 
-    fn is(&self, mutant: Mutant) -> bool {
+    pub(super) fn is(&self, mutant: Mutant) -> bool {
         self.mutant == mutant
     }
 
@@ -182,7 +201,11 @@ impl Engine {
         StoredResponse::new(response.status(), &headers, body).map_err(|_| 500)
     }
 
-    async fn await_turn(&self, identity: Identity, fingerprint: Fingerprint) -> Result<Turn, u16> {
+    async fn await_turn(
+        self: &Arc<Self>,
+        identity: Identity,
+        fingerprint: Fingerprint,
+    ) -> Result<Turn, u16> {
         let wait = if self.behaviour.in_flight == InFlight::Wait {
             self.backends.config.options.wait
         } else {
@@ -197,10 +220,16 @@ impl Engine {
             let is_last = Instant::now() >= deadline || (was_woken && self.is(WakeIsFinal));
             let checks_fingerprint =
                 std::mem::take(&mut is_first) || !self.is(FingerprintCheckedOnce);
-            match self.claim(identity, fingerprint).await {
+            let place = self.admit().await?;
+            let claimed = self.claim(identity, fingerprint).await;
+            drop(place);
+            match claimed {
                 (token, Ok(Claim::Claimed)) => return Ok(Turn::Run(token)),
                 (token, Err(_)) if self.is(FailsOpen) => return Ok(Turn::Run(token)),
-                (_, Err(_)) => return Err(503),
+                (token, Err(_)) => {
+                    self.claim_failed(identity, token);
+                    return Err(503);
+                }
                 (_, Ok(Claim::Running(held) | Claim::Completed(held, _)))
                     if checks_fingerprint && held != fingerprint =>
                 {
@@ -261,12 +290,13 @@ impl Engine {
         kept: Option<StoredResponse>,
     ) -> Result<(), u16> {
         // The caller gets its response whether or not this works, and a needless wake does no harm.
-        let _ = match &kept {
-            Some(response) => {
-                self.call(|| self.store.complete(identity, token, response.clone())).await
-            }
-            None => self.call(|| self.store.release(identity, token)).await,
-        };
+        let place = if self.is(EndingsQueueBehindClaims) { self.admit().await } else { Ok(None) };
+        if place.is_ok()
+            && let Err(error) = self.write_ending(identity, token, kept.as_ref()).await
+        {
+            self.ending_failed(identity, token, kept.clone(), &error);
+        }
+        drop(place);
         match self.mutant {
             ReleaseNotAnnounced if kept.is_none() => {}
             AwaitsAnnouncement => _ = self.wakes.announce(identity).await,
@@ -274,6 +304,21 @@ impl Engine {
             _ => _ = tokio::spawn(async move { self.wakes.announce(identity).await }),
         }
         Ok(())
+    }
+
+    /// Says whether the token still held the key.
+    pub(super) async fn write_ending(
+        &self,
+        identity: Identity,
+        token: Token,
+        kept: Option<&StoredResponse>,
+    ) -> Result<bool, StoreError> {
+        match kept {
+            Some(response) => {
+                self.call(|| self.store.complete(identity, token, response.clone())).await
+            }
+            None => self.call(|| self.store.release(identity, token)).await,
+        }
     }
 
     /// One store call, tried twice within the deadline.

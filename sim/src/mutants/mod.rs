@@ -7,6 +7,8 @@ mod catalogue;
 mod engine;
 mod line;
 mod listener;
+mod overload;
+mod pool;
 mod records;
 mod wakes;
 

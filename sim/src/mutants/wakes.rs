@@ -26,6 +26,8 @@ enum Channel {
     /// Dropping the set stops the listener.
     Own {
         backends: Arc<Backends>,
+        /// The last announcement's connection, if it is kept for the next.
+        publisher: Mutex<Option<Line>>,
         _listener: JoinSet<()>,
     },
 }
@@ -38,7 +40,7 @@ impl Wakes {
         {
             let mut listener = JoinSet::new();
             listener.spawn(listener::keep_listening(mutant, backends.clone(), table.clone()));
-            Channel::Own { backends, _listener: listener }
+            Channel::Own { backends, publisher: Mutex::default(), _listener: listener }
         } else if let Some(notifier) = backends.notifier().await? {
             notifier.attach(Arc::downgrade(&table) as Weak<dyn Sink>);
             Channel::Library(notifier)
@@ -53,15 +55,23 @@ impl Wakes {
             match &self.channel {
                 Channel::None => Ok(()),
                 Channel::Library(notifier) => notifier.announce(&[identity]).await,
-                Channel::Own { backends, .. } => {
-                    let mut line = Line::open(backends).await?;
+                Channel::Own { backends, publisher, .. } => {
+                    let kept = lock(publisher).take();
+                    let mut line = match kept {
+                        Some(line) => line,
+                        None => Line::open(backends).await?,
+                    };
                     line.send(&[
                         b"PUBLISH",
                         backends.config.channel.as_bytes(),
                         identity.to_string().as_bytes(),
                     ])
                     .await?;
-                    Ok(line.receive().await.map(drop)?)
+                    line.receive().await?;
+                    if self.table.mutant == Mutant::AnnouncesOnDemotedNode {
+                        *lock(publisher) = Some(line);
+                    }
+                    Ok(())
                 }
             }
         };

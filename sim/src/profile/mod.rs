@@ -1,6 +1,7 @@
 //! A subject's profile: how to start its server, and which lawful choices its library made.
 
 mod behaviour;
+mod load;
 mod statuses;
 #[cfg(test)]
 mod tests;
@@ -13,6 +14,7 @@ pub use behaviour::{
     All, Behaviour, Bodies, FreedBy, InFlight, KeySyntax, LastTry, Listens, OnThrow, PathRole,
     Reconnects, ReplayedHeaders, StaleHolderGets, TtlFrom,
 };
+pub use load::LoadLimits;
 use schemars::JsonSchema;
 use serde::Deserialize;
 pub use statuses::Statuses;
@@ -58,6 +60,9 @@ pub struct Profile {
     /// The lawful choices that the library made.
     #[serde(default)]
     pub behaviour: Behaviour,
+    /// What it promises under load and in outages.
+    #[serde(default)]
+    pub load: LoadLimits,
     /// Rules that it is known to break, each with the reason.
     #[serde(default)]
     pub known: BTreeMap<Rule, String>,
@@ -92,6 +97,7 @@ impl Profile {
             notifier_follows_store: false,
             layout: Layout::Spec,
             behaviour: Behaviour::default(),
+            load: LoadLimits::default(),
             known: BTreeMap::new(),
             folder: PathBuf::from("."),
             is_reference: false,
@@ -100,8 +106,8 @@ impl Profile {
 
     /// The reference. A live one is started by `command`; a simulated one needs none.
     pub fn reference(command: Vec<String>) -> Self {
-        let behaviour = Behaviour::default().strict();
-        Self { is_reference: true, behaviour, ..Self::new("reference", command) }
+        let (behaviour, load) = (Behaviour::default().strict(), LoadLimits::STRICT);
+        Self { is_reference: true, behaviour, load, ..Self::new("reference", command) }
     }
 
     /// Reads and checks a profile.
@@ -127,7 +133,7 @@ impl Profile {
 
     /// Finds a value that parses but cannot be meant, and names its key.
     fn check(&self) -> Result<(), (&'static str, String)> {
-        let behaviour = &self.behaviour;
+        let (behaviour, load) = (&self.behaviour, &self.load);
         let refuse = |key: &'static str, problem: &str| Err((key, format!("`{key}` {problem}")));
         if self.command.first().is_none_or(String::is_empty) {
             return refuse("command", "must name a program, as in [\"node\", \"server.mjs\"]");
@@ -149,6 +155,15 @@ impl Profile {
         if behaviour.calls_per_operation == 0 {
             return refuse("calls_per_operation", "must be at least 1");
         }
+        if load.max_requests < LoadLimits::CONTRACT_REQUESTS {
+            return refuse("max_requests", "must be at least 64, as the subject contract has it");
+        }
+        if load.max_connections == Some(0) {
+            return refuse("max_connections", "must be at least 1");
+        }
+        if load.min_goodput.is_some_and(|percent| !(1..=100).contains(&percent)) {
+            return refuse("min_goodput", "must be a percentage from 1 to 100");
+        }
         let durations = [
             ("clock_grain", Some(behaviour.clock_grain)),
             ("store_deadline", behaviour.store_deadline),
@@ -157,6 +172,10 @@ impl Profile {
             ("store_back_off", behaviour.store_back_off),
             ("store_patience", Some(behaviour.store_patience)),
             ("first_poll", behaviour.first_poll),
+            ("resumes_within", load.resumes_within),
+            ("saves_within", load.saves_within),
+            ("frees_within", load.frees_within),
+            ("refuses_within", load.refuses_within),
         ];
         let is_odd = |duration: Duration| duration.is_zero() || duration > MAX_DURATION;
         match durations.iter().find(|(_, duration)| duration.is_some_and(is_odd)) {

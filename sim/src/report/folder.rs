@@ -21,6 +21,8 @@ use crate::source::FileError;
 const LIST: &str = "idemlab-files.txt";
 const LIST_HEADING: &str = "# idemlab made these files, and its next report here replaces them.";
 const STATE: &str = "state.json";
+/// Written only if some run applied a load.
+const LOADS: &str = "loads.svg";
 const FIXED: [&str; 6] =
     [STATE, "report.json", "junit.xml", "index.html", "summary.md", "waits.svg"];
 
@@ -42,7 +44,9 @@ impl Report {
         let (listed, suspects) = (self.listed(), self.suspects.listed());
         let runs = || listed.iter().chain(&suspects);
         let of_runs = runs().flat_map(|run| [run.history_file(), run.timeline_file()]);
-        let files = Vec::from_iter(FIXED.map(String::from).into_iter().chain(of_runs.flatten()));
+        let loads = Self::load_plots(&listed);
+        let of_all = FIXED.into_iter().chain(loads.as_ref().map(|_| LOADS)).map(String::from);
+        let files = Vec::from_iter(of_all.chain(of_runs.flatten()));
         let earlier = made_earlier(out)?;
         refuse_foreign(out, &earlier, files.iter().map(String::as_str))?;
         for file in earlier.iter().map(|file| out.join(file)) {
@@ -57,6 +61,7 @@ impl Report {
         write(out, "index.html", &self.index_page(&listed))?;
         write(out, "summary.md", &self.markdown(&listed))?;
         write(out, "waits.svg", &self.plot_svg())?;
+        loads.map_or(Ok(()), |plots| write(out, LOADS, &plots.standalone()))?;
         let state = State { format: FORMAT, report: self };
         create(&out.join(STATE), |to| Ok(serde_json::to_writer(to, &state)?)).map_err(at(out))
     }
@@ -145,7 +150,7 @@ fn made_earlier(out: &Path) -> Result<Vec<String>, FileError> {
     };
     Ok(list
         .lines()
-        .filter(|file| FIXED.contains(file) || is_of_a_run(file))
+        .filter(|file| FIXED.contains(file) || *file == LOADS || is_of_a_run(file))
         .map(String::from)
         .collect())
 }

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::checks::{CheckCounts, waived};
 use super::histogram::Histogram;
+use super::load::LoadFigures;
 use super::results::Listed;
 use super::tally::Tally;
 use super::untested::{PartlyTested, Untested};
@@ -66,6 +67,7 @@ fn result(listed: &Listed) -> Value {
         "shrunk": listed.shrunk_file(),
         "checks": entry.checks.as_ref().map(by_rule),
         "meant_to_check": entry.meant_to_check,
+        "load": entry.load.as_ref().map(LoadFigures::json),
         "ruled_out_by": entry.ruled_out_by,
         "not_reproduced": Vec::from_iter(listed.suspects.iter().map(suspect)),
     })

@@ -1,8 +1,9 @@
-//! The summary for a repository browser. Its only link is to `waits.svg`, so the two travel alone.
+//! The summary for a repository browser. It links only to the plots, so they travel together.
 
 use super::Report;
 use super::checks::{CHECK_COLUMNS, CheckCounts};
 use super::findings::{BrokenRule, reasons};
+use super::load::{LOAD_COLUMNS, load_rows};
 use super::results::Listed;
 use super::suspects::NOT_REPRODUCED;
 use super::tables::{CLAIM, CLAIM_COLUMNS, cell_text, generated_text, matrix_rows};
@@ -31,6 +32,7 @@ impl Report {
             ("Partly tested", list(self.partly_tested().iter().map(|it| escape(&it.line())))),
             ("Checks", self.checks_markdown()),
             ("Waiting", self.waiting_markdown()),
+            ("Load", load_markdown(listed)),
             ("Scenarios", self.matrix_markdown(listed)),
             ("Not applicable", list(by_reason(listed, Verdict::NotApplicable))),
             ("Coverage", self.coverage_markdown()),
@@ -147,6 +149,18 @@ fn finding(finding: &BrokenRule) -> String {
         text.extend(entry.rerun.iter().map(|rerun| format!("\n  - Run it again: {}", code(rerun))));
     }
     text
+}
+
+fn load_markdown(listed: &[Listed]) -> String {
+    let rows = load_rows(listed);
+    if rows.is_empty() {
+        return String::new();
+    }
+    let rows = rows.into_iter().map(|row| row.map(|cell| escape(&cell)).into());
+    format!(
+        "{}\n![Answers and their latency over time](loads.svg)\n",
+        table(&LOAD_COLUMNS.map(column), rows)
+    )
 }
 
 /// The runs of a scenario that have equal counts share a row.

@@ -11,6 +11,7 @@ mod histogram;
 mod html;
 mod json;
 mod junit;
+mod load;
 mod markdown;
 mod plot;
 mod results;

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::checks::CheckCounts;
+use super::load::LoadFigures;
 use super::untested::RuledOutBy;
 use super::{Replays, Run, text};
 use crate::history::History;
@@ -53,6 +54,8 @@ pub(super) struct Entry {
     pub ruled_out_by: Option<RuledOutBy>,
     /// Set if it is the first run of a timing failure that was not reproduced.
     pub replays: Option<Replays>,
+    /// Set if it applied a load.
+    pub load: Option<LoadFigures>,
 }
 
 /// The bulky part of a run.
@@ -85,6 +88,7 @@ impl Entry {
             ruled_out_by: (judgement.verdict == Verdict::NotApplicable)
                 .then_some(RuledOutBy::Subject),
             replays: None,
+            load: LoadFigures::of(&history),
             evidence: Some(Attachments { history: Some(history), logs: logs.collect() }),
         }
     }
@@ -106,6 +110,7 @@ impl Entry {
             meant_to_check: scenario.checks.clone(),
             ruled_out_by: Some(RuledOutBy::of_skipped(scenario, pair, reason)),
             replays: None,
+            load: None,
         }
     }
 

@@ -102,7 +102,8 @@ impl<'a> Story<'a> {
             | Announced { server, about, .. }
             | Notified { server, about, .. } => Some((server, about)),
             Connected { server, .. }
-            | ClosedConnectionUsed { server, .. }
+            | ConnectionEnded { server, .. }
+            | StaleConnectionUsed { server, .. }
             | SubscribeSent { server }
             | Subscribed { server }
             | Unsubscribed { server }
@@ -192,8 +193,13 @@ impl<'a> Story<'a> {
             }
             FaultEnded { fault } => format!("fault {} ends", self.fault(*fault)),
             Connected { server, database } => format!("server {server} connects to {database}"),
-            ClosedConnectionUsed { server, database } => {
-                format!("server {server} uses a connection to {database} that a fault had closed")
+            ConnectionEnded { server, database } => {
+                format!("a connection of server {server} ends at {database}")
+            }
+            StaleConnectionUsed { server, database } => {
+                format!(
+                    "server {server} uses a connection to {database} that a fault had made useless"
+                )
             }
             CallSent { server, about, .. } => {
                 format!("server {server} calls the store{}", self.about(*about))
@@ -239,6 +245,13 @@ impl<'a> Story<'a> {
                 "a trial ends, in which notifications were held back".to_owned()
             }
             Trial { .. } => "a trial ends, in which notifications were let through".to_owned(),
+            Load { name, requests } => {
+                format!(
+                    "the load `{}` is over, after {}",
+                    detail(name),
+                    counted(requests.len() as u64, "request")
+                )
+            }
             Settling => "the steps are over, and every fault and handler is let go".to_owned(),
             End => "the run ends".to_owned(),
         }

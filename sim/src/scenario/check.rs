@@ -1,15 +1,17 @@
 //! Refuses a scenario that parses but cannot be played, or that is past a limit.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::{Expect, Finish, Plain, Scenario, Send, Step};
-use crate::terms::{Database, Fault, FaultKind, Rule, ServerId, Site, unknown};
+use super::{Expect, Finish, Load, Plain, Scenario, Send, Step};
+use crate::terms::{Fault, FaultKind, Rule, ServerId, Site, unknown};
 
 const MAX_STEPS: usize = 20_000;
 const MAX_REQUESTS: usize = 20_000;
 const MAX_TRIAL_REQUESTS: usize = 64;
 const MAX_TRIAL_WAITS: Duration = Duration::from_secs(10);
+/// A listener has to connect within a few round trips.
+const MAX_LATENCY: Duration = Duration::from_millis(250);
 const MAX_SERVERS: ServerId = 16;
 /// For all the `wait` steps together, and for any other one duration that has to be sat out.
 const MAX_DURATION: Duration = Duration::from_secs(60 * 60);
@@ -32,9 +34,10 @@ fn ensure(holds: bool, problem: impl Into<String>) -> Result<(), String> {
 impl Scenario {
     pub(crate) fn check(&self) -> Result<(), (Place, String)> {
         self.check_keys()?;
-        let mut so_far = SoFar { servers: self.servers.unwrap_or(MAX_SERVERS), ..SoFar::default() };
+        let mut earlier =
+            Earlier { servers: self.servers.unwrap_or(MAX_SERVERS), ..Earlier::default() };
         for (index, step) in self.steps.iter().enumerate() {
-            so_far.admit(step).map_err(|problem| (Place::Step(index), problem))?;
+            earlier.admit(step).map_err(|problem| (Place::Step(index), problem))?;
             if let Step::Plain(Plain::Prove(waiter)) = step {
                 check_trial(waiter, self.trial(index, waiter))
                     .map_err(|problem| (Place::Step(index), problem))?;
@@ -67,6 +70,11 @@ impl Scenario {
             !self.checks.contains(&Rule::Expectation),
             "`expectation` is no rule to check: `expect` steps always apply",
         )?;
+        at(
+            "latency",
+            self.latency.is_none_or(|it| it <= MAX_LATENCY),
+            "`latency` is past the limit of 250ms",
+        )?;
         at("tick", self.tick.is_none_or(is_tick), "`tick` must be 1 to 10 whole milliseconds")?;
         at(
             "settings",
@@ -85,19 +93,27 @@ impl Scenario {
 
 /// What the steps up to here have brought in.
 #[derive(Default)]
-struct SoFar<'a> {
+struct Earlier<'a> {
     servers: ServerId,
     names: BTreeSet<&'a str>,
+    loads: BTreeMap<&'a str, &'a Load>,
     faults: BTreeSet<FaultKind>,
     requests: usize,
     waited: Duration,
 }
 
-impl<'a> SoFar<'a> {
+impl<'a> Earlier<'a> {
     fn admit(&mut self, step: &'a Step) -> Result<(), String> {
         if let Some(name) = step.mentions().find(|name| !self.names.contains(name)) {
             let unknown = unknown("request", name, self.names.iter().copied());
             return Err(format!("this step names no earlier request: {unknown}"));
+        }
+        let takes_a_load = matches!(step, Step::Load(_) | Step::Plain(Plain::Answered(_)));
+        if let Some(name) = step.mentions().find(|it| !takes_a_load && self.loads.contains_key(it))
+        {
+            return Err(format!(
+                "`{name}` is a load, which only `answered` and `keys_of` can name"
+            ));
         }
         if let Some(name) = step.introduces().filter(|name| !self.names.insert(name)) {
             return Err(format!("there is already a request called `{name}`"));
@@ -107,13 +123,10 @@ impl<'a> SoFar<'a> {
         }
         match step {
             Step::Send(send) => {
-                self.requests = self.requests.saturating_add(send.copies.unwrap_or(1));
-                ensure(
-                    self.requests <= MAX_REQUESTS,
-                    format!("past the limit of {MAX_REQUESTS} requests"),
-                )?;
+                self.count_requests(send.copies.unwrap_or(1))?;
                 check_send(send)
             }
+            Step::Load(load) => self.admit_load(load),
             Step::Plant(plant) => check_send(&plant.as_send()),
             Step::Finish(Finish { status, .. }) => check_status(*status),
             Step::Expect(Expect { replays, gets, .. }) => ensure(
@@ -139,6 +152,31 @@ impl<'a> SoFar<'a> {
             Step::Plain(_) => Ok(()),
         }
     }
+
+    fn count_requests(&mut self, more: usize) -> Result<(), String> {
+        self.requests = self.requests.saturating_add(more);
+        ensure(self.requests <= MAX_REQUESTS, format!("past the limit of {MAX_REQUESTS} requests"))
+    }
+
+    fn admit_load(&mut self, load: &'a Load) -> Result<(), String> {
+        check_durations([Some(load.lasts), load.takes, load.retry_after, load.hangs_up])?;
+        ensure(load.clients() > 0, "`rate` and `lasts` must be above zero")?;
+        self.count_requests(load.clients().saturating_mul(load.tries()))
+            .map_err(|problem| problem + ", if every client uses all its retries")?;
+        let retrying = (load.patience() + load.pause()) * load.tries() as u32;
+        ensure(retrying <= 2 * MAX_DURATION, "one client's tries can take more than 2 hours")?;
+        if let Some(name) = &load.keys_of {
+            let first = self.loads.get(&**name).filter(|first| first.keys_of.is_none());
+            let keys = first.ok_or(format!("`{name}` is no load with keys of its own"))?.clients();
+            let clients = load.clients();
+            ensure(
+                clients <= keys,
+                format!("this load needs {clients} keys, and `{name}` has {keys}"),
+            )?;
+        }
+        self.loads.insert(&load.name, load);
+        Ok(())
+    }
 }
 
 /// A trial is played many times, so it must be a whole, small story of its own.
@@ -152,8 +190,12 @@ fn check_trial(waiter: &str, steps: Option<&[Step]>) -> Result<(), String> {
     if let Some(name) = mentioned.find(|name| sends().all(|send| send.name != *name)) {
         return Err(format!("{plays}, and they name `{name}`, which was sent before"));
     }
-    let is_prove = |step: &Step| matches!(step, Step::Plain(Plain::Prove(_)) | Step::Plant(_));
-    ensure(!steps.iter().any(is_prove), format!("{plays}, which may hold no `prove` or `plant`"))?;
+    let is_prove =
+        |step: &Step| matches!(step, Step::Plain(Plain::Prove(_)) | Step::Plant(_) | Step::Load(_));
+    ensure(
+        !steps.iter().any(is_prove),
+        format!("{plays}, which may hold no `prove`, `plant` or `load`"),
+    )?;
     let is_finish = |step: &Step| matches!(step, Step::Finish(_));
     ensure(
         steps.iter().any(is_finish),
@@ -221,7 +263,7 @@ fn check_status(status: Option<u16>) -> Result<(), String> {
     )
 }
 
-fn check_durations(durations: [Option<Duration>; 2]) -> Result<(), String> {
+fn check_durations(durations: impl IntoIterator<Item = Option<Duration>>) -> Result<(), String> {
     let within = durations.into_iter().flatten().all(|duration| duration <= MAX_DURATION);
     ensure(within, "a duration is past the limit of 1 hour")
 }
@@ -239,9 +281,9 @@ fn check_fault(fault: &Fault) -> Result<(), String> {
     } else {
         ensure(fault.database.is_none(), format!("`{kind}` takes no `database`"))?;
     }
-    let wipes_postgres =
-        kind == FaultKind::WipeDatabase && fault.database == Some(Database::Postgres);
-    ensure(!wipes_postgres, "only Valkey can be wiped")?;
+    if let Some(only) = kind.only_database() {
+        ensure(fault.database.is_none_or(|it| it == only), format!("`{kind}` is for {only} only"))?;
+    }
     check_durations([fault.by, fault.lasts])
 }
 
@@ -259,6 +301,8 @@ fn check_report(kind: &str) -> Result<(), String> {
         ListenerFailed,
         TooManyWaiters,
         HandlerFailed,
+        Overloaded,
+        EndingAbandoned,
     ];
     let names = provokable.map(idemkeys::ErrorKind::as_str);
     ensure(names.contains(&kind), unknown("kind of report", kind, names))

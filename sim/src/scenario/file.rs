@@ -10,9 +10,10 @@ use toml::{Spanned, Table};
 use super::check::Place;
 use super::{Options, Scenario, Step};
 use crate::source::{FileError, Source, with_nearest_name};
+use crate::terms::duration::spell;
 use crate::terms::unknown;
 
-const PLAIN_VERBS: [&str; 10] = [
+const PLAIN_VERBS: [&str; 11] = [
     "wait",
     "running",
     "tried",
@@ -21,10 +22,12 @@ const PLAIN_VERBS: [&str; 10] = [
     "hit",
     "listening",
     "serving",
+    "recovered",
     "prove",
     "inspect",
 ];
-const OTHER_VERBS: [&str; 7] = ["send", "finish", "expect", "fault", "heal", "reported", "plant"];
+const OTHER_VERBS: [&str; 8] =
+    ["send", "load", "finish", "expect", "fault", "heal", "reported", "plant"];
 
 impl Scenario {
     /// Reads and checks a scenario file.
@@ -47,6 +50,7 @@ impl Scenario {
             notifier,
             servers,
             settings,
+            latency,
             seed,
             tick,
             steps,
@@ -67,6 +71,7 @@ impl Scenario {
             notifier,
             servers,
             settings,
+            latency,
             seed,
             tick,
             steps,
@@ -96,8 +101,9 @@ impl Scenario {
         let defaults = as_table(&Options::default());
         settings.retain(|key, value| defaults[key] != *value);
         set("settings", (!settings.is_empty()).then(|| inline(&settings)));
+        set("latency", self.latency.map(|it| inline(&spell(it))));
         set("seed", self.seed.as_ref().map(inline));
-        set("tick", self.tick.map(|tick| inline(&crate::terms::duration::spell(tick))));
+        set("tick", self.tick.map(|tick| inline(&spell(tick))));
         let steps: String =
             self.steps.iter().map(|step| format!("  {},\n", inline(step))).collect();
         set("steps", Some(format!("[\n{steps}]")));
@@ -122,6 +128,7 @@ fn read_step(table: Table) -> Result<Step, String> {
         [] => return Err(no_verb(&table, verbs())),
         [one, another, ..] => return Err(format!("`{one}` and `{another}` must be two steps")),
         ["send"] => table.try_into().map(Step::Send),
+        ["load"] => table.try_into().map(Step::Load),
         ["finish"] => table.try_into().map(Step::Finish),
         ["expect"] => table.try_into().map(Step::Expect),
         ["fault"] => table.try_into().map(Step::Fault),

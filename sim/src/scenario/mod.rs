@@ -3,6 +3,7 @@
 mod catalogue;
 mod check;
 mod file;
+mod load;
 mod needs;
 mod step;
 #[cfg(test)]
@@ -11,6 +12,7 @@ mod tests;
 use std::time::Duration;
 
 pub use catalogue::{built_in, select};
+pub use load::Load;
 pub use needs::{Need, releasing_status};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -47,6 +49,10 @@ pub struct Scenario<Steps = Vec<Step>> {
     /// What the servers are configured with.
     #[serde(default)]
     pub settings: Options,
+    /// How far away the databases are: every round trip to them takes this much longer.
+    #[serde(default, with = "duration::optional", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub latency: Option<Duration>,
     /// Set on a scenario that was drawn from a seed. Its faults need not bite.
     pub seed: Option<u64>,
     /// The simulation's tick. 1 ms if left out.
@@ -109,6 +115,11 @@ impl Scenario {
         self.servers.unwrap_or_else(|| named.fold(2, ServerId::max))
     }
 
+    /// The precision of a run in a world that by itself has `precision`.
+    pub fn precision(&self, precision: Precision) -> Precision {
+        Precision { hop: precision.hop + self.latency.unwrap_or_default() / 2, ..precision }
+    }
+
     /// The steps that a `prove` step for `waiter` at `index` plays again: those since the first
     /// request with the waiter's key was sent.
     pub fn trial(&self, index: usize, waiter: &str) -> Option<&[Step]> {
@@ -141,6 +152,7 @@ impl Scenario {
                 is_reference: profile.is_reference,
                 layout: profile.layout,
                 behaviour,
+                load: profile.load,
                 known: profile.known.clone(),
             }
         };
@@ -152,7 +164,7 @@ impl Scenario {
             world,
             pair,
             settings: Settings { lease, wait, ttl },
-            precision,
+            precision: self.precision(precision),
             servers: fleet.iter().cycle().take(self.fleet_size().into()).map(server).collect(),
         }
     }

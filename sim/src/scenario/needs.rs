@@ -5,9 +5,10 @@ use std::time::Duration;
 use super::{Answer, Connections, Plain, Scenario, Send, Step};
 use crate::history::WorldKind;
 use crate::profile::{
-    Behaviour, Bodies, FreedBy, InFlight, KeySyntax, Layout, OnThrow, PathRole, Profile, TtlFrom,
+    Behaviour, Bodies, FreedBy, InFlight, KeySyntax, Layout, LoadLimits, OnThrow, PathRole,
+    Profile, TtlFrom,
 };
-use crate::terms::{Notifier, Pair, named};
+use crate::terms::{FaultKind, Notifier, Pair, Rule, named};
 
 /// A live run allows a wake 400 ms. Without a `prove` step, only a longer gap shows a missed one.
 const SPARSE_POLL: Duration = Duration::from_millis(500);
@@ -55,6 +56,20 @@ named! {
         StoreDeadline = "store-deadline",
         /// a server may refuse for ever after a store fault (store_back_off)
         BackOffEnds = "back-off-ends",
+        /// a server takes too few requests at once (max_requests)
+        ManyRequests = "many-requests",
+        /// the profile sets no limit on connections (max_connections)
+        ConnectionLimit = "connection-limit",
+        /// the profile sets no time to resume after overload (resumes_within)
+        Resuming = "resuming",
+        /// the profile does not promise to retry a failed save (saves_within)
+        LateSaves = "late-saves",
+        /// the profile does not promise to free a refused request's key (frees_within)
+        FreedRefusals = "freed-refusals",
+        /// the profile does not promise to shed load (min_goodput, refuses_within)
+        Shedding = "shedding",
+        /// the profile does not promise to follow a failover (follows_failover)
+        Failover = "failover",
         /// the records have a layout of their own (layout)
         SharedLayout = "shared-layout",
         /// only the reference is held to this
@@ -75,8 +90,20 @@ pub fn releasing_status(behaviour: &Behaviour) -> Option<u16> {
 }
 
 impl Need {
+    /// What checking `rule` needs, if the rule binds only a profile that states its limit.
+    fn of_rule(rule: Rule) -> Option<Self> {
+        match rule {
+            Rule::BoundedConnections => Some(Self::ConnectionLimit),
+            Rule::Resumes => Some(Self::Resuming),
+            Rule::KeepsResponse => Some(Self::LateSaves),
+            Rule::FreesRefused => Some(Self::FreedRefusals),
+            Rule::ShedsLoad => Some(Self::Shedding),
+            _ => None,
+        }
+    }
+
     fn is_met(self, profile: &Profile, pair: Pair, world: WorldKind) -> bool {
-        let behaviour = &profile.behaviour;
+        let (behaviour, load) = (&profile.behaviour, &profile.load);
         let waits = behaviour.in_flight == InFlight::Wait;
         match self {
             Self::Notifier => pair.notifier != Notifier::None,
@@ -99,6 +126,13 @@ impl Need {
             Self::Relisten => behaviour.relisten_within.is_some(),
             Self::StoreDeadline => behaviour.store_deadline.is_some(),
             Self::BackOffEnds => behaviour.store_back_off.is_some(),
+            Self::ManyRequests => load.max_requests > LoadLimits::CONTRACT_REQUESTS,
+            Self::ConnectionLimit => load.max_connections.is_some(),
+            Self::Resuming => load.resumes_within.is_some(),
+            Self::LateSaves => load.saves_within.is_some(),
+            Self::FreedRefusals => load.frees_within.is_some(),
+            Self::Shedding => load.min_goodput.is_some() || load.refuses_within.is_some(),
+            Self::Failover => load.follows_failover,
             Self::SharedLayout => profile.layout == Layout::Spec,
             Self::Reference => profile.is_reference,
             Self::Live => world == WorldKind::Live,
@@ -129,8 +163,29 @@ impl Scenario {
         }
         let renewal = self.settings.renew.then_some(Need::Renewal);
         let given = (self.settings.connections == Connections::Given).then_some(Need::Reference);
-        first_lacking(self.needs.iter().copied().chain(renewal).chain(given), fleet, pair, world)
+        let limits = self.checks.iter().copied().filter_map(Need::of_rule);
+        let needs = self.needs.iter().copied().chain(renewal).chain(given).chain(limits);
+        let is_too_much = fleet.iter().any(|it| it.load.max_requests < self.requests_at_once());
+        first_lacking(needs, fleet, pair, world)
             .or_else(|| self.steps.iter().find_map(|step| step.obstacle(fleet, pair, world)))
+            .or_else(|| is_too_much.then(|| Need::ManyRequests.about().to_owned()))
+    }
+
+    /// The most requests that its loads, or any one of its other steps, put on one server at once.
+    pub fn requests_at_once(&self) -> usize {
+        let (mut loads, mut most) = (Vec::new(), 0);
+        for step in &self.steps {
+            let servers = if step.server().is_some() { 1 } else { self.fleet_size().into() };
+            let mut copies = 0;
+            match step {
+                Step::Send(send) => copies = send.copies.unwrap_or(1).div_ceil(servers),
+                Step::Load(load) => loads.push((&load.name, load.most_open().div_ceil(servers))),
+                Step::Plain(Plain::Answered(name)) => loads.retain(|(load, _)| *load != name),
+                _ => {}
+            }
+            most = most.max(copies + loads.iter().map(|(_, open)| open).sum::<usize>());
+        }
+        most
     }
 }
 
@@ -141,11 +196,12 @@ impl Step {
             Self::Send(send) => send.needs(),
             Self::Plant(_) | Self::Plain(Plain::Inspect(_)) => vec![Need::Live, Need::SharedLayout],
             Self::Plain(Plain::Prove(_)) => vec![Need::Notifier, Need::Waiting],
-            Self::Plain(Plain::Serving(_)) => vec![Need::BackOffEnds],
+            Self::Plain(Plain::Serving(_) | Plain::Recovered(_)) => vec![Need::BackOffEnds],
             Self::Fault(fault) if !fault.kind.applies_to(pair) => {
                 return Some(format!("{} has nothing to act on", fault.kind));
             }
             Self::Fault(fault) if fault.kind.is_reference_only() => vec![Need::Reference],
+            Self::Fault(fault) if fault.kind == FaultKind::FailOver => vec![Need::Failover],
             Self::Fault(fault) => {
                 let unused = fault.database.filter(|&database| !pair.uses(database));
                 return unused.map(|database| format!("{database} is not in use"));

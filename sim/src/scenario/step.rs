@@ -5,6 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Load;
 use crate::terms::{Fault, FaultKind, ServerId, duration, named};
 
 /// One step. Only `wait` and the steps that wait for an event take time.
@@ -14,6 +15,8 @@ use crate::terms::{Fault, FaultKind, ServerId, duration, named};
 pub enum Step {
     /// Sends a request.
     Send(Box<Send>),
+    /// Sends requests at a steady rate for a time.
+    Load(Box<Load>),
     /// Lets a request's handler go.
     Finish(Finish),
     /// Waits for a request's answer, and checks it.
@@ -45,7 +48,7 @@ pub enum Plain {
     Running(String),
     /// Waits until the store has answered this request's next try.
     Tried(String),
-    /// Waits until this request has ended, in whatever way.
+    /// Waits until this request has ended, in whatever way, or until this load's clients are done.
     Answered(String),
     /// Makes this request's client hang up.
     Disconnect(String),
@@ -56,6 +59,9 @@ pub enum Plain {
     /// Sends this server requests with fresh keys until it serves one, for as long as its profile
     /// lets it back off.
     Serving(ServerId),
+    /// Waits out all the time that this server's profile gives it to get over the faults and loads
+    /// that have ended.
+    Recovered(ServerId),
     /// Shows that a notification, and not a poll, ended this request's wait: plays the steps since
     /// its key was first sent again and again, and holds the notification back in half of them.
     Prove(String),
@@ -243,21 +249,31 @@ impl Step {
         }
     }
 
-    /// The request that this step brings in.
+    /// The step, if it applies a load.
+    pub fn as_load(&self) -> Option<&Load> {
+        match self {
+            Self::Load(load) => Some(load),
+            _ => None,
+        }
+    }
+
+    /// The request or the load that this step brings in.
     pub fn introduces(&self) -> Option<&str> {
         match self {
             Self::Send(send) => Some(&send.name),
+            Self::Load(load) => Some(&load.name),
             Self::Plant(plant) => Some(&plant.name),
             _ => None,
         }
     }
 
-    /// The earlier requests that this step names.
+    /// The earlier requests and loads that this step names.
     pub fn mentions(&self) -> impl Iterator<Item = &str> {
         use Plain::*;
         let names = match self {
             Self::Finish(finish) => [Some(&finish.name), None],
             Self::Expect(expect) => [Some(&expect.name), expect.replays.as_ref()],
+            Self::Load(load) => [load.keys_of.as_ref(), None],
             Self::Fault(fault) => [fault.key_of.as_ref(), None],
             Self::Plain(
                 Running(name) | Tried(name) | Answered(name) | Disconnect(name) | Inspect(name)
@@ -272,9 +288,12 @@ impl Step {
     pub fn server(&self) -> Option<ServerId> {
         match self {
             Self::Send(send) => send.to,
+            Self::Load(load) => load.to,
             Self::Fault(Fault { on, .. }) | Self::Heal(Heal { on, .. }) => *on,
             Self::Reported(Reported { on, .. })
-            | Self::Plain(Plain::Listening(on) | Plain::Serving(on)) => Some(*on),
+            | Self::Plain(Plain::Listening(on) | Plain::Serving(on) | Plain::Recovered(on)) => {
+                Some(*on)
+            }
             _ => None,
         }
     }

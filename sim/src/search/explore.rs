@@ -139,7 +139,7 @@ impl Exploration<'_> {
 
     /// Each fault on each server or database that it could act on.
     fn candidates(&self, base: &Scenario, pair: Pair) -> Vec<Fault> {
-        let first_request = base.steps.iter().find_map(Step::introduces).map(str::to_owned);
+        let first_request = base.steps.iter().find_map(Step::as_send).map(|send| send.name.clone());
         let is_wanted = |kind: &&FaultKind| self.faults.includes(**kind);
         let aimed = FaultKind::ALL.iter().filter(is_wanted).flat_map(|&kind| {
             let names_a_key = matches!(kind, FaultKind::ForgeEarly | FaultKind::FloodNotifications);
@@ -149,7 +149,7 @@ impl Exploration<'_> {
                 ..Fault::new(kind)
             };
             match kind.site() {
-                _ if kind == FaultKind::WipeDatabase => vec![fault],
+                Site::Database if !kind.takes_a_database() => vec![fault],
                 Site::Database => Database::ALL
                     .iter()
                     .map(|&it| Fault { database: Some(it), ..fault.clone() })
@@ -234,7 +234,8 @@ mod tests {
         ]"#;
         let base = &Scenario::parse("story", story).unwrap();
         let pair = Pair { store: Database::Valkey, notifier: Notifier::None };
-        let search = Exploration { target: &Target::reference(), depth: 2, faults: Placeable::Store };
+        let search =
+            Exploration { target: &Target::reference(), depth: 2, faults: Placeable::Store };
         let (faults, mut report) = (search.candidates(base, pair), Report::new("explore"));
         let root = Node { base, pair, placed: Vec::new(), is_distinct: true };
         let mut combined = BTreeSet::new();
@@ -260,6 +261,8 @@ mod tests {
             run.history.events.iter().any(|event| matches!(event.what, What::Trial { .. }))
         };
         assert!(has_trials(base));
-        assert!(!has_trials(&Node { base, pair, placed: Vec::new(), is_distinct: true }.scenario(&[])));
+        assert!(!has_trials(
+            &Node { base, pair, placed: Vec::new(), is_distinct: true }.scenario(&[])
+        ));
     }
 }

@@ -37,7 +37,7 @@ pub fn healed_faults(target: &Target, pair: Pair) -> Vec<Fault> {
     let aimed = FaultKind::ALL.iter().flat_map(|&kind| {
         let fault = Fault::new(kind);
         match kind {
-            FaultKind::StopDatabase | FaultKind::RestartDatabase => Vec::from_iter(
+            _ if kind.takes_a_database() => Vec::from_iter(
                 Database::ALL.iter().map(|&it| Fault { database: Some(it), ..fault.clone() }),
             ),
             FaultKind::ForgeEarly | FaultKind::FloodNotifications => {
@@ -66,7 +66,8 @@ impl AfterHealing {
 
     /// A rule that was broken under the fault says nothing of what is excused after it.
     fn read(history: &History, violations: &[Violation]) -> Self {
-        let find = |is_it: fn(&What) -> bool| history.events.iter().find(|event| is_it(&event.what));
+        let find =
+            |is_it: fn(&What) -> bool| history.events.iter().find(|event| is_it(&event.what));
         let began = find(|what| matches!(what, What::FaultBegan { fault: 0 }));
         let case_began = began.map_or(Duration::MAX, |began| began.at + HEALED_FOR);
         let is_in_case = |violation: &Violation| {

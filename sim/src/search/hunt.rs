@@ -30,7 +30,11 @@ pub struct Hunt {
 impl Hunt {
     /// Hunts each of `mutants`, and gives the outcomes in the order of the catalogue. With
     /// `after_healing`, each shrunk case is also played after each fault that has healed.
-    pub fn all(mutants: &[Mutant], after_healing: bool, pool: &Pool<'_>) -> Result<Vec<Self>, Breakdown> {
+    pub fn all(
+        mutants: &[Mutant],
+        after_healing: bool,
+        pool: &Pool<'_>,
+    ) -> Result<Vec<Self>, Breakdown> {
         let hunts = Mutex::new(Vec::new());
         pool.work_through("mutants", mutants.iter().copied(), |mutant, report| {
             let mut hunt = Self::of(mutant)?;
@@ -97,7 +101,8 @@ impl Hunt {
     /// Whether it has the right verdict, and no healed fault hid a case that needs no luck.
     pub fn is_right(&self) -> bool {
         let is_missed = self.faults_with(AfterHealing::Missed).next().is_some();
-        self.has_right_verdict() && !(is_missed && self.catch.as_ref().is_some_and(Shrunk::is_robust))
+        self.has_right_verdict()
+            && !(is_missed && self.catch.as_ref().is_some_and(Shrunk::is_robust))
     }
 }
 

@@ -14,7 +14,7 @@ use turmoil::net::{TcpListener, TcpStream};
 
 use super::host::{Call, Host, Order};
 use super::{HTTP_PORT, POSTGRES_PORT, SHARED_NAME, VALKEY_PORT, postgres, valkey};
-use crate::driver::{Control, Stage, World};
+use crate::driver::{Control, DatabaseControl, Stage, World};
 use crate::faults::Link;
 use crate::history::What;
 use crate::terms::{Database, ServerId};
@@ -153,23 +153,28 @@ impl World for Fleet {
         Ok(())
     }
 
-    async fn stop_database(&self, database: Database) -> io::Result<()> {
-        match database {
-            Database::Postgres => self.postgres.stop(),
-            Database::Valkey => self.valkey.stop(),
+    async fn control_database(
+        &self,
+        database: Database,
+        action: DatabaseControl,
+    ) -> io::Result<()> {
+        use DatabaseControl::*;
+        match (action, database) {
+            (Stop, Database::Postgres) => self.postgres.stop(),
+            (Stop, Database::Valkey) => self.valkey.stop(),
+            (Start, Database::Postgres) => self.postgres.start(),
+            (Start, Database::Valkey) => self.valkey.start(),
+            (StartEmpty, _) => {
+                self.valkey.lose_data();
+                self.valkey.start();
+            }
+            (Lock | Unlock, _) => self.postgres.set_locked(action == Lock),
+            (Fill | MakeRoom, _) => self.valkey.set_full(action == Fill),
+            (FailOver, _) => self.valkey.fail_over(),
         }
-        // Its connections end when their tasks next run.
-        tokio::time::sleep(std::time::Duration::from_millis(1)).await;
-        Ok(())
-    }
-
-    async fn start_database(&self, database: Database, wiped: bool) -> io::Result<()> {
-        if wiped {
-            self.valkey.lose_data();
-        }
-        match database {
-            Database::Postgres => self.postgres.start(),
-            Database::Valkey => self.valkey.start(),
+        if action == Stop {
+            // Its connections end when their tasks next run.
+            tokio::time::sleep(std::time::Duration::from_millis(1)).await;
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! What the simulated Postgres and Valkey have in common: a clock, connections, and channels.
 //!
-//! A protocol is a [`Session`], which turns bytes into bytes and never waits, so every command is
+//! A protocol is a [`Session`], which turns bytes into bytes and never awaits, so every command is
 //! atomic. All the waiting is in [`Line::serve`].
 
 use std::cell::{Cell, OnceCell, RefCell};
@@ -32,6 +32,11 @@ pub(super) trait Session {
     /// Passes on the messages that were published to this connection, if now is a time for that.
     fn deliver(&mut self, out: &mut BytesMut);
 
+    /// Whether it waits for a lock. It then reads nothing, and so does not notice a close.
+    fn is_blocked(&self) -> bool {
+        false
+    }
+
     /// Says what the real server says when it shuts down.
     fn farewell(&self, _out: &mut BytesMut) {}
 }
@@ -49,6 +54,8 @@ pub(super) struct Switchboard {
     started: OnceCell<Instant>,
     stopped: Cell<bool>,
     last_id: Cell<u32>,
+    /// The last connection that was opened before each failover.
+    failovers: RefCell<Vec<u32>>,
     mailboxes: RefCell<BTreeMap<u32, Rc<Mailbox>>>,
 }
 
@@ -57,6 +64,7 @@ struct Mailbox {
     channels: RefCell<BTreeSet<Bytes>>,
     messages: RefCell<Vec<Message>>,
     hung_up: Cell<bool>,
+    cancelled: Cell<bool>,
     changed: Notify,
 }
 
@@ -105,13 +113,37 @@ impl Switchboard {
         self.stopped.set(false);
     }
 
-    /// Returns how many connections were subscribed.
+    /// Has every session look again at what it waits for.
+    pub(super) fn wake_all(&self) {
+        self.mailboxes.borrow().values().for_each(|mailbox| mailbox.changed.notify_one());
+    }
+
+    pub(super) fn cancel(&self, id: u32) {
+        if let Some(mailbox) = self.mailboxes.borrow().get(&id) {
+            mailbox.cancelled.set(true);
+            mailbox.changed.notify_one();
+        }
+    }
+
+    /// Leaves the open connections on a replica.
+    pub(super) fn fail_over(&self) {
+        self.failovers.borrow_mut().push(self.last_id.get());
+    }
+
+    /// How many failovers ago the connection's node was the primary.
+    pub(super) fn demotions(&self, id: u32) -> usize {
+        self.failovers.borrow().iter().filter(|&&last| id <= last).count()
+    }
+
+    /// A primary passes messages on to its replicas, and a replica tells only its own subscribers.
+    /// Returns how many of the sender's own node there were.
     pub(super) fn publish(&self, message: &Message) -> usize {
-        let mut receivers = 0;
-        for mailbox in self.mailboxes.borrow().values() {
-            if mailbox.channels.borrow().contains(&message.channel) {
+        let (mut receivers, from) = (0, self.demotions(message.sender));
+        for (&id, mailbox) in self.mailboxes.borrow().iter() {
+            let is_local = self.demotions(id) == from;
+            if (is_local || from == 0) && mailbox.channels.borrow().contains(&message.channel) {
                 mailbox.post(message);
-                receivers += 1;
+                receivers += usize::from(is_local);
             }
         }
         receivers
@@ -136,6 +168,11 @@ impl Line {
         self.mailbox.messages.take()
     }
 
+    /// Whether a cancel request has come since this was last asked.
+    pub(super) fn take_cancellation(&self) -> bool {
+        self.mailbox.cancelled.take()
+    }
+
     /// Runs `session` until either side closes. A broken stream is just another way to close.
     pub(super) async fn serve(
         &self,
@@ -158,7 +195,7 @@ impl Line {
             tokio::select! {
                 biased;
                 () = self.mailbox.changed.notified() => {}
-                read = stream.read_buf(&mut input) => if read? == 0 { break },
+                read = stream.read_buf(&mut input), if !session.is_blocked() => if read? == 0 { break },
             }
             session.deliver(&mut out);
             flow = if self.mailbox.hung_up.get() {

@@ -51,6 +51,8 @@ named! {
         HangPublish = "hang-publish",
         /// Store calls take longer, by `by`.
         SlowStore = "slow-store",
+        /// The store takes one call every `by`, from all servers together, and the rest queue.
+        LimitCapacity = "limit-capacity",
         /// A store call is discarded, and its connection closed.
         CutBeforeWrite = "cut-before-write",
         /// A store call takes effect, and its connection is closed in place of the reply.
@@ -65,6 +67,13 @@ named! {
         SerializationFailure = "serialization-failure",
         /// `EVALSHA` and `SCRIPT EXISTS` find no script until it is sent again. Valkey only.
         ForgetScripts = "forget-scripts",
+        /// Another session holds an exclusive lock on the store's table. Postgres only.
+        LockTable = "lock-table",
+        /// The store is at `maxmemory`, and evicts nothing. Valkey only.
+        FillStore = "fill-store",
+        /// The address leads to a new primary, and open connections stay on the old one, which is
+        /// now its replica. No write is lost. Valkey only.
+        FailOver = "fail-over",
         /// The database is shut down, and starts with its data when the fault ends.
         StopDatabase = "stop-database",
         /// The database is shut down and started at once, with its data.
@@ -151,6 +160,7 @@ impl FaultKind {
                 | CutListenerMidFrame
                 | HalfOpenListener
                 | ForgetScripts
+                | FailOver
                 | RestartDatabase
                 | WipeDatabase
                 | RestartServer
@@ -158,12 +168,32 @@ impl FaultKind {
         )
     }
 
+    /// Whether it shuts a database down.
+    pub fn stops_database(self) -> bool {
+        matches!(self, Self::StopDatabase | Self::RestartDatabase | Self::WipeDatabase)
+    }
+
+    /// The database that it is for, if the other cannot have it.
+    pub fn only_database(self) -> Option<Database> {
+        use FaultKind::*;
+        match self {
+            SerializationFailure | LockTable => Some(Database::Postgres),
+            ForgetScripts | FillStore | FailOver | WipeDatabase => Some(Database::Valkey),
+            _ => None,
+        }
+    }
+
+    /// Whether a scenario chooses the database that it acts on.
+    pub fn takes_a_database(self) -> bool {
+        self.site() == Site::Database && self.only_database().is_none()
+    }
+
     /// Whether `pair` has the part that it acts on.
     pub fn applies_to(self, pair: Pair) -> bool {
-        match self {
-            Self::SerializationFailure => pair.store == Database::Postgres,
-            Self::ForgetScripts | Self::WipeDatabase => pair.store == Database::Valkey,
-            _ => !self.is_notifier_fault() || pair.notifier.database().is_some(),
+        match self.only_database() {
+            Some(database) if self == Self::FailOver => pair.uses(database),
+            Some(database) => pair.store == database,
+            None => !self.is_notifier_fault() || pair.notifier.database().is_some(),
         }
     }
 }
@@ -222,6 +252,12 @@ impl Fault {
     /// Whether it acts on `server`.
     pub fn targets(&self, server: ServerId) -> bool {
         self.on.is_none_or(|target| target == server)
+    }
+
+    /// The database that it acts on, if it acts on a whole one.
+    pub fn database_in(&self, pair: Pair) -> Option<Database> {
+        let database = self.database.or(self.kind.only_database()).unwrap_or(pair.store);
+        (self.kind.site() == Site::Database).then_some(database)
     }
 
     /// The delay, for the faults that have one.

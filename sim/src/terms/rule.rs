@@ -9,6 +9,8 @@ named! {
         RunOnce = "run-once",
         /// A response that a client got, and that is to be kept, was already in the store.
         StoredBeforeAnswer = "stored-before-answer",
+        /// A response is stored once the store is back, if its server lives and its lease still runs.
+        KeepsResponse = "keeps-response",
         /// A replay is the stored run's status, headers and body, marked as a replay.
         TrueReplay = "true-replay",
         /// A run that was taken over neither overwrites nor frees its successor's record.
@@ -43,6 +45,14 @@ named! {
         Recovery = "recovery",
         /// Nothing spins: tries and reconnects stay in proportion.
         BoundedLoad = "bounded-load",
+        /// A request that was refused leaves its key free.
+        FreesRefused = "frees-refused",
+        /// A server that carried a load before a fault carries it again soon afterwards.
+        Resumes = "resumes",
+        /// An overloaded store still does most of the work that it can, and the rest is refused quickly.
+        ShedsLoad = "sheds-load",
+        /// A server's connections stay within its limit, counted at the database.
+        BoundedConnections = "bounded-connections",
         /// No server exits, panics or leaks, and all serve again once faults end.
         Survives = "survives",
         /// A simulated scenario plays out as its own `expect` steps say.

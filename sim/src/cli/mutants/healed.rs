@@ -31,8 +31,10 @@ pub fn summary(hunts: &[Hunt]) -> String {
     );
     let miss = |hunt: &Hunt| {
         let faults = names(hunt, AfterHealing::Missed);
-        let why = if hunt.is_right() { "depends on exact timing, and is missed" } else { "is HIDDEN" };
-        (!faults.is_empty()).then(|| format!("- `{}` {why} after {}\n", hunt.mutant, faults.join(", ")))
+        let why =
+            if hunt.is_right() { "depends on exact timing, and is missed" } else { "is HIDDEN" };
+        (!faults.is_empty())
+            .then(|| format!("- `{}` {why} after {}\n", hunt.mutant, faults.join(", ")))
     };
     totals + &String::from_iter(hunts.iter().filter_map(miss))
 }

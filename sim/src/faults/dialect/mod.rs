@@ -105,6 +105,8 @@ pub struct Effects {
     pub tried_to_write: bool,
     /// It met an error that the proxy caused.
     pub was_refused: bool,
+    /// The database itself refused it, for being a replica.
+    pub met_replica: bool,
     /// Some write stands, even if the request fails.
     pub may_have_written: bool,
 }

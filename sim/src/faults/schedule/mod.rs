@@ -42,6 +42,8 @@ struct Injection {
     phase: Phase,
     seen: u32,
     holds: u32,
+    /// When a store of limited capacity has worked off the calls that it has.
+    busy_until: Option<Instant>,
     /// The listening connections that it has yet to strike.
     victims: Vec<SessionId>,
 }
@@ -112,6 +114,7 @@ impl Schedule {
             phase,
             seen: 0,
             holds: 0,
+            busy_until: None,
             victims: Vec::new(),
         });
         if at_message.is_none() {
@@ -255,6 +258,15 @@ impl Schedule {
     pub fn hold(&self, act: Act, until: Option<Instant>) -> Hold {
         self.state.borrow_mut().faults[act.fault as usize].holds += 1;
         Hold { schedule: self.clone(), act, until }
+    }
+
+    /// Holds a call until a store of limited capacity has done it, and all that came before it.
+    pub fn queue(&self, act: Act) -> Hold {
+        let mut state = self.state.borrow_mut();
+        let (busy_until, now) = (&mut state.faults[act.fault as usize].busy_until, Instant::now());
+        let done = *busy_until.insert(busy_until.map_or(now, |it| it.max(now)) + act.delay);
+        drop(state);
+        self.hold(act, Some(done))
     }
 
     /// Whether `server` is to be told that the script with this hash is unknown.

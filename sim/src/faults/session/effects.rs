@@ -41,6 +41,9 @@ impl Session {
 
     /// Records what the oldest open request turned out to do, and the faults that hit it.
     pub(super) fn observe(&mut self, effects: Effects) {
+        if effects.met_replica {
+            self.note_stale_use();
+        }
         let within = self.committing_call();
         let Some(exchange) = self.open.front_mut() else { return };
         exchange.was_refused |= effects.was_refused;

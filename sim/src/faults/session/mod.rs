@@ -62,7 +62,10 @@ pub struct Session {
     alarms: Vec<(Instant, Act)>,
     is_listening: bool,
     is_half_open: bool,
+    is_known_stale: bool,
     has_database: bool,
+    /// Whether the history still counts it among the database's connections.
+    is_counted: bool,
 }
 
 impl Session {
@@ -86,7 +89,9 @@ impl Session {
             alarms: Vec::new(),
             is_listening: false,
             is_half_open: false,
+            is_known_stale: false,
             has_database: true,
+            is_counted: true,
         }
     }
 
@@ -110,6 +115,16 @@ impl Session {
         if !self.has_database && !self.is_half_open && self.replies.is_empty() {
             self.end(Ending::HalfClose);
         }
+        // What a fault still holds after the server has gone is on the network, not in the database.
+        if self.ending.is_some() && self.open.is_empty() {
+            self.stop_counting();
+        }
+    }
+
+    fn stop_counting(&mut self) {
+        if std::mem::take(&mut self.is_counted) {
+            self.record(What::ConnectionEnded { server: self.server, database: self.database });
+        }
     }
 
     /// When something will next become due by itself.
@@ -118,7 +133,8 @@ impl Session {
         let replies = self.replies.front().into_iter().chain(&self.set_aside);
         let holds = request.into_iter().chain(replies.map(|reply| &reply.holds));
         let releases = holds.filter_map(Holds::next_release);
-        releases.chain(self.alarms.iter().map(|&(at, _)| at)).min()
+        let arrival = self.unsent.front().and_then(|request| request.arrives);
+        releases.chain(arrival).chain(self.alarms.iter().map(|&(at, _)| at)).min()
     }
 
     pub fn accepts_requests(&self) -> bool {
@@ -134,11 +150,10 @@ impl Session {
         self.unsent.is_empty() && !self.dialect.has_more_to_write() && self.to_database.is_empty()
     }
 
-    /// Calls that are on their way still arrive after their server has gone, as on a real network.
+    /// Requests that are on their way still arrive after their server has gone, as on a real network.
     pub fn needs_database(&self) -> bool {
-        let has_calls_under_way =
-            !self.has_nothing_to_send() || self.open.iter().any(|exchange| exchange.call.is_some());
-        !self.is_half_open && (self.ending.is_none() || has_calls_under_way)
+        let has_work_under_way = !self.has_nothing_to_send() || !self.open.is_empty();
+        !self.is_half_open && (self.ending.is_none() || has_work_under_way)
     }
 
     pub fn server_is_gone(&mut self) {
@@ -148,6 +163,7 @@ impl Session {
 
     pub fn database_is_gone(&mut self) {
         self.has_database = false;
+        self.stop_counting();
         self.to_database.clear();
         self.paused_commit = None;
         self.queued_reservations.clear();

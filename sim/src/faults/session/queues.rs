@@ -11,8 +11,18 @@ use crate::terms::FaultKind;
 /// A request that has not been sent on.
 pub struct Unsent {
     pub exchange: Exchange,
+    /// When it has covered the distance to the database, if there is one.
+    pub arrives: Option<Instant>,
     pub holds: Holds,
     pub conditions: Conditions,
+}
+
+impl Unsent {
+    /// Lets go of all that is over, and says whether it can be sent.
+    pub fn is_due(&mut self) -> bool {
+        self.arrives.take_if(|arrives| *arrives <= Instant::now());
+        self.holds.are_over() && self.arrives.is_none()
+    }
 }
 
 /// What is known of a request until it has been answered.

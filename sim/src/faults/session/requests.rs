@@ -35,8 +35,15 @@ impl Session {
                 Ok(Some(_)) | Err(_) => break,
             }
         }
-        self.record(What::ClosedConnectionUsed { server: self.server, database: self.database });
+        self.note_stale_use();
         true
+    }
+
+    /// Only the first use counts: from then on the server knows.
+    pub(super) fn note_stale_use(&mut self) {
+        if !std::mem::replace(&mut self.is_known_stale, true) {
+            self.record(What::StaleConnectionUsed { server: self.server, database: self.database });
+        }
     }
 
     /// Records a request, and lets the faults act that its text is enough for.
@@ -61,6 +68,7 @@ impl Session {
                 FaultKind::SlowStore => {
                     holds.push(schedule.hold(act, Some(Instant::now() + act.delay)))
                 }
+                FaultKind::LimitCapacity => holds.push(schedule.queue(act)),
                 FaultKind::HoldCalls | FaultKind::HangPublish => {
                     holds.push(schedule.hold(act, None))
                 }
@@ -78,7 +86,9 @@ impl Session {
             conditions.forgotten_scripts.retain(is_forgotten);
             exchange.was_refused = !conditions.forgotten_scripts.is_empty();
         }
-        self.unsent.push_back(Unsent { exchange, holds, conditions });
+        let latency = self.layer.latency.get();
+        let arrives = (!latency.is_zero()).then(|| Instant::now() + latency);
+        self.unsent.push_back(Unsent { exchange, arrives, holds, conditions });
     }
 
     fn record_sending(&self, request: &Request, exchange: &mut Exchange) {
@@ -107,7 +117,7 @@ impl Session {
             return self.discard_requests();
         }
         while let Some(unsent) = self.unsent.front_mut()
-            && unsent.holds.are_over()
+            && unsent.is_due()
         {
             if unsent.exchange.is_cut {
                 self.discard_requests();
@@ -138,7 +148,7 @@ fn acts_on(fault: &Fault, exchange: &Exchange, is_probe: bool) -> bool {
             exchange.announces == Announces::Always
                 && !(is_probe && fault.nth.or(fault.times).is_some())
         }
-        SlowStore | HoldCalls | CutBeforeWrite => exchange.role >= Role::Read,
+        SlowStore | LimitCapacity | HoldCalls | CutBeforeWrite => exchange.role >= Role::Read,
         RefuseWrites | SerializationFailure => exchange.role == Role::Write,
         _ => false,
     }

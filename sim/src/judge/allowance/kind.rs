@@ -10,6 +10,10 @@ named! {
         Slow = "slow",
         /// Its store operations may fail, or wait to be retried.
         BackOff = "back-off",
+        /// The same, because it has more work than it or its store can do.
+        Overloaded = "overloaded",
+        /// It may leave backends behind a lock.
+        Stranded = "stranded",
         /// It may do nothing at all.
         Paused = "paused",
         /// It may stop at any point of its work.
@@ -40,6 +44,7 @@ const WAKES: &[Rule] = &[Layout, PromptWake, Recovery];
 /// The rules that count on knowing which record was in the store.
 const RECORDS: &[Rule] = &[
     RunOnce,
+    KeepsResponse,
     Fencing,
     Mismatch,
     HonestConflict,
@@ -50,22 +55,29 @@ const RECORDS: &[Rule] = &[
     Takeover,
 ];
 /// The rules that count on a server getting its work done.
-const SERVICE: &[Rule] = &[StoredBeforeAnswer, Unhindered, Deadline, Survives];
+const SERVICE: &[Rule] =
+    &[StoredBeforeAnswer, Unhindered, Deadline, FreesRefused, Resumes, ShedsLoad, Survives];
 
 impl Kind {
+    /// What can make a running server's work on the store fail.
+    pub const FAILURES: &[Self] = &[Self::BackOff, Self::Overloaded];
     /// What can hold up a running server's work on the store.
-    pub const DELAYS: &[Self] = &[Self::BackOff, Self::Slow, Self::Paused];
+    pub const DELAYS: &[Self] = &[Self::BackOff, Self::Slow, Self::Paused, Self::Overloaded];
     /// What can keep a server from doing its work in time, or at all.
-    pub const SETBACKS: &[Self] = &[Self::Down, Self::BackOff, Self::Slow, Self::Paused];
+    pub const SETBACKS: &[Self] =
+        &[Self::Down, Self::BackOff, Self::Slow, Self::Paused, Self::Overloaded];
+    /// The setbacks that faults cause, as opposed to load.
+    pub const FAULTS: &[Self] = &[Self::Down, Self::BackOff, Self::Slow, Self::Paused];
 
     /// Whether it moves one of `rule`'s bounds, or waives one of its checks.
     pub fn relaxes(self, rule: Rule) -> bool {
         let groups: &[&[Rule]] = match self {
-            Self::BackOff => &[RECORDS, SERVICE, WAKES, &[BoundedLoad]],
+            Self::BackOff | Self::Overloaded => &[RECORDS, SERVICE, WAKES, &[BoundedLoad]],
             Self::Slow | Self::Paused | Self::Down => &[RECORDS, SERVICE, WAKES],
             Self::Killed | Self::DataLoss => &[RECORDS],
             Self::Missed | Self::Deaf | Self::Mute | Self::Relisten => &[WAKES],
-            Self::ClientLeft => &[RECORDS, WAKES, &[BoundedLoad]],
+            Self::ClientLeft => &[RECORDS, WAKES, &[BoundedLoad, ShedsLoad]],
+            Self::Stranded => &[&[BoundedConnections]],
             Self::NoStart => &[&[Survives]],
             Self::Threw => &[&[Unhindered, Survives]],
         };

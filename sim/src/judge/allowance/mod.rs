@@ -32,6 +32,8 @@ pub(super) enum Cause {
     Fault(FaultKind),
     /// The harness itself was scheduled late, so the servers may have been.
     BusyMachine,
+    /// A `load` step.
+    Load,
     ClientLeft,
     HandlerThrew,
     /// The one cause that is the subject's own. It earns no pass, since a crash breaks `survives`.
@@ -53,6 +55,7 @@ impl fmt::Display for Cause {
         f.write_str(match self {
             Self::Fault(kind) => kind.name(),
             Self::BusyMachine => "busy-machine",
+            Self::Load => "load",
             Self::ClientLeft => "client-left",
             Self::HandlerThrew => "handler-threw",
             Self::Crash => "crash",
@@ -99,6 +102,24 @@ impl Allowances {
         let mut narrower = covers.filter_map(|covers| self.narrower.get(&covers)).flatten();
         let found = narrower.find(|it| kinds.contains(&it.kind) && it.during.meets(window));
         found.copied().or_else(|| self.find(kinds, window))
+    }
+
+    /// Each of `kinds` that meets `window`, but for the brief ones that a busy machine causes.
+    pub fn lasting(&self, kinds: &[Kind], window: Span) -> impl Iterator<Item = Allowance> {
+        let all = kinds.iter().flat_map(move |&it| self.of_all_keys[it as usize].1.meeting(window));
+        all.filter(|allowance| allowance.cause != Cause::BusyMachine)
+    }
+
+    /// When the server has had `length` of calm since `start`. A setback starts the count again, and
+    /// a busy machine only stretches it: some machines are never quiet for seconds on end.
+    pub fn calm_for(&self, mut start: Time, length: Time) -> Time {
+        let last = |start| {
+            self.lasting(Kind::SETBACKS, span(start, start + length)).map(|it| it.during.to).max()
+        };
+        while let Some(end) = last(start) {
+            start = end + 1;
+        }
+        start + length + self.total(Kind::Paused, span(start, start + length))
     }
 
     /// From the start of the first of `kinds` that meets `window` to the end of the last.

@@ -47,6 +47,11 @@ impl<'a> Exchange<'a> {
         }
     }
 
+    /// Whether its client got a handler's response.
+    pub fn is_served(&self) -> bool {
+        matches!(self.outcome, Outcome::Own | Outcome::Replay(_) | Outcome::SomeReplay)
+    }
+
     /// From its sending until the client was done with it.
     pub fn life(&self) -> Span {
         span(self.sent.at, self.closed.at)
@@ -68,7 +73,7 @@ pub(in crate::judge) struct Run<'a> {
 /// One fault, and where it acted.
 pub(in crate::judge) struct Injection<'a> {
     pub plan: &'a Fault,
-    /// The database that it stops, if it is an outage.
+    /// The database that it acts on, if it acts on a whole one.
     pub database: Option<Database>,
     pub began: Option<Moment>,
     /// The end of the history, if it did not end before.
@@ -77,23 +82,18 @@ pub(in crate::judge) struct Injection<'a> {
 }
 
 impl Injection<'_> {
-    /// The times that it acted on `server`. An outage acts on every server.
+    /// The times that it acted on `server`. One on a whole database acts on every server.
     pub fn hits_on(&self, server: ServerId) -> impl DoubleEndedIterator<Item = &Hit> {
-        let is_outage = self.plan.kind.site() == Site::Database;
-        self.hits.iter().filter(move |hit| hit.server == server || is_outage)
+        self.hits.iter().filter(move |hit| hit.server == server || self.database.is_some())
     }
 
     pub fn hit_during(&self, server: ServerId, window: Span) -> bool {
         within(&self.hits, window, |hit| hit.at).iter().any(|hit| hit.server == server)
     }
 
-    pub fn is_outage_of(&self, database: Option<Database>) -> bool {
-        database.is_some() && self.database == database
-    }
-
     /// Whether it is on the store, or on the way to it.
     pub fn is_on_store(&self, pair: Pair) -> bool {
-        self.plan.kind.site() == Site::Store || self.is_outage_of(Some(pair.store))
+        self.plan.kind.site() == Site::Store || self.database == Some(pair.store)
     }
 }
 
@@ -126,6 +126,24 @@ pub(in crate::judge) struct Trial<'a> {
     pub held_by: Option<FaultId>,
 }
 
+/// One `load` step.
+pub(in crate::judge) struct Load<'a> {
+    pub name: &'a str,
+    /// From its first request until its clients were done.
+    pub during: Span,
+    pub ids: &'a [RequestId],
+}
+
+impl Load<'_> {
+    /// In the order of sending.
+    pub fn requests<'f>(
+        &self,
+        facts: &'f Facts<'f>,
+    ) -> impl Iterator<Item = &'f Exchange<'f>> + Clone {
+        self.ids.iter().map(|&id| &facts.requests[id as usize])
+    }
+}
+
 /// Notifications that were handed to a server.
 pub(in crate::judge) struct Delivery {
     pub at: Time,
@@ -141,7 +159,9 @@ pub(in crate::judge) struct Traffic<'a> {
     pub announcements: Vec<(Time, About)>,
     /// Whether any of them was part of a store call.
     pub announces_in_calls: bool,
-    pub closed_connections_used: Vec<(Time, Database)>,
+    pub stale_connections_used: Vec<(Time, Database)>,
+    /// Each connection that it opened (1) or that ended at the database (-1).
+    pub connections: Vec<(Moment, Database, i64)>,
     pub deliveries: Vec<Delivery>,
     pub subscribe_attempts: Vec<Moment>,
     /// How many of its connections were listening, from each time on.
@@ -170,6 +190,7 @@ pub(in crate::judge) struct Facts<'a> {
     pub leaks: Vec<(Moment, ServerId, &'a str, u32)>,
     pub unmet: Option<(Moment, usize, &'a str)>,
     pub trials: Vec<Trial<'a>>,
+    pub loads: Vec<Load<'a>>,
     pub settling: Option<Moment>,
     pub end: Moment,
 }

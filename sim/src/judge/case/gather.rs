@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
-use super::facts::{Call, Closing, Delivery, Exchange, Facts, Hit, Injection, Run, Traffic, Trial};
+use super::facts::{
+    Call, Closing, Delivery, Exchange, Facts, Hit, Injection, Load, Run, Traffic, Trial,
+};
 use super::outcome::Outcome;
 use super::protocol::Key;
 use crate::history::{Event, Request, RequestId, Setup, What};
 use crate::judge::time::{Moment, NEVER, Time, micros, span};
 use crate::profile::PathRole;
-use crate::terms::{Database, ServerId, Site};
+use crate::terms::{Pair, ServerId};
 
 /// Keys that agree on this many bytes, in either case, are of one family.
 const FAMILY_PREFIX: usize = 32;
@@ -44,7 +46,7 @@ impl<'a> Facts<'a> {
             }
             facts.note_progress(now, &happened.what);
             facts.note_traffic(now, &happened.what, &mut calls);
-            facts.note_harness(now, &happened.what, setup.pair.store);
+            facts.note_harness(now, &happened.what, setup.pair);
         }
         for traffic in &mut facts.traffic {
             let mut drained = 0;
@@ -121,8 +123,14 @@ impl<'a> Facts<'a> {
                 self.of(server).announcements.push((now.at, about));
                 self.of(server).announces_in_calls |= within.is_some();
             }
-            What::ClosedConnectionUsed { server, database } => {
-                self.of(server).closed_connections_used.push((now.at, database))
+            What::Connected { server, database } => {
+                self.of(server).connections.push((now, database, 1))
+            }
+            What::ConnectionEnded { server, database } => {
+                self.of(server).connections.push((now, database, -1))
+            }
+            What::StaleConnectionUsed { server, database } => {
+                self.of(server).stale_connections_used.push((now.at, database))
             }
             What::Notified { server, about, count, forged } => {
                 self.of(server).deliveries.push(Delivery { at: now.at, about, count, forged });
@@ -142,12 +150,10 @@ impl<'a> Facts<'a> {
         ));
     }
 
-    fn note_harness(&mut self, now: Moment, what: &'a What, store: Database) {
+    fn note_harness(&mut self, now: Moment, what: &'a What, pair: Pair) {
         match what {
             What::FaultArmed { plan, .. } => {
-                let is_outage = plan.kind.site() == Site::Database;
-                let database = is_outage.then(|| plan.database.unwrap_or(store));
-                let ended = self.end.at;
+                let (database, ended) = (plan.database_in(pair), self.end.at);
                 self.faults.push(Injection {
                     plan,
                     database,
@@ -170,6 +176,14 @@ impl<'a> Facts<'a> {
             What::Unmet { step, message } => _ = self.unmet.get_or_insert((now, *step, message)),
             What::Trial { step, waiters, held_by } => {
                 self.trials.push(Trial { step: *step, waiters, held_by: *held_by })
+            }
+            What::Load { name, requests: ids } => {
+                let sent = ids.iter().map(|&id| self.requests[id as usize].sent.at);
+                self.loads.push(Load {
+                    name,
+                    during: span(sent.min().unwrap_or(now.at), now.at),
+                    ids,
+                });
             }
             What::Settling => _ = self.settling.get_or_insert(now),
             _ => {}

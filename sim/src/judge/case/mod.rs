@@ -9,14 +9,15 @@ pub(super) mod protocol;
 mod timing;
 mod wording;
 
-pub(super) use facts::{Call, Closing, Exchange, Facts, Injection, Run, Traffic, Trial};
+pub(super) use facts::{Call, Closing, Exchange, Facts, Injection, Load, Run, Traffic, Trial};
 pub(super) use limits::Limits;
 pub(super) use outcome::{Outcome, is_marked};
+pub(super) use timing::UNCROWDED;
 
 use super::allowance::{self, Allowance, Allowances, Kind};
 use super::time::{Moment, Span, Time, Timeline, micros, span, within};
 use crate::history::{About, Event, Fate, Setup};
-use crate::profile::{Behaviour, Layout};
+use crate::profile::{Behaviour, Layout, LoadLimits};
 use crate::terms::{FaultKind, ServerId};
 
 /// What the rules may ask about a run.
@@ -71,6 +72,10 @@ impl<'a> Case<'a> {
         &self.setup.server(server).behaviour
     }
 
+    pub fn load_limits(&self, server: ServerId) -> LoadLimits {
+        self.setup.server(server).load
+    }
+
     pub fn limits(&self, server: ServerId) -> Limits {
         self.limits[usize::from(server)]
     }
@@ -88,16 +93,19 @@ impl<'a> Case<'a> {
         self.allowed(server).find(&[Kind::Down], window)
     }
 
-    /// The allowance for work on the store that took all of `window` to have failed. Short delays
-    /// can add up to a timeout.
+    /// The allowance for work on the store that took all of `window` to have failed.
     pub fn failure(&self, server: ServerId, window: Span) -> Option<Allowance> {
+        let failure = self.allowed(server).find(Kind::FAILURES, window);
+        failure.or_else(|| self.delay_of(server, window, self.limits(server).patience))
+    }
+
+    /// The allowance for one operation within `window` to have taken `length`. Short delays add up.
+    pub fn delay_of(&self, server: ServerId, window: Span, length: Time) -> Option<Allowance> {
         let allowed = self.allowed(server);
-        allowed.find(&[Kind::BackOff], window).or_else(|| {
-            let delay = allowed.find(Kind::DELAYS, window)?;
-            let delayed = allowed.total(Kind::Slow, window) + allowed.total(Kind::Paused, window);
-            let longest = window.length().min(delayed + self.operation_time(server, window.from));
-            (longest >= self.limits(server).patience).then_some(delay)
-        })
+        let delay = allowed.find(Kind::DELAYS, window)?;
+        let delayed = allowed.total(Kind::Slow, window) + allowed.total(Kind::Paused, window);
+        let longest = window.length().min(delayed + self.operation_time(server, window.from));
+        (longest >= length).then_some(delay)
     }
 
     /// Whether work that took all of `window` took long enough to be given up. That allows nothing, but

@@ -66,7 +66,7 @@ impl Case<'_> {
         let since =
             if is_on_demand { came - self.operation_time(server, came) } else { window.from };
         let needed = span(since, window.to.min(self.resolved(waiter).at));
-        let away = [Kind::Relisten, Kind::BackOff, Kind::Paused];
+        let away = [Kind::Relisten, Kind::BackOff, Kind::Paused, Kind::Overloaded];
         allowed.find_for(waiter, &[Kind::Missed, Kind::Deaf], window).or_else(|| {
             let at_risk = span(allowed.extent(&away, needed)?.from.max(needed.from), needed.to);
             let is_new = is_on_demand && self.traffic(server).subscriptions.during(at_risk) > 0;

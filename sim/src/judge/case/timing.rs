@@ -9,7 +9,7 @@ use crate::terms::ServerId;
 /// a prepare or a script load, and a second call.
 const OPERATION_HOPS: Time = 16;
 /// This many requests at once need not queue. Each further one may cost the others half a hop.
-const UNCROWDED: i64 = 4;
+pub(in crate::judge) const UNCROWDED: i64 = 4;
 const MAX_CROWD: i64 = 4_096;
 
 impl Case<'_> {

@@ -74,13 +74,17 @@ impl<'c> Claim<'c> {
     /// 1. Its claim reaches the store, and wins.
     /// 2. The reply is lost, its server dies, or its client has left.
     /// 3. Nothing runs, and duplicates wait until the lease ends.
+    ///
+    /// A reply that is held for as long as the lease is as good as lost: the server may ask again.
     pub fn indeterminate(case: &'c Case<'c>, request: &'c Exchange<'c>) -> Option<Self> {
         let (server, waiting) = (request.server, case.waiting(request));
         let (allowed, left) = (case.allowed(server), case.left(request));
         let waited_unseen = case.operation_end(server, waiting.from + case.limits(server).wait);
         let served = left.map_or(waiting, |_| span(waiting.from, waiting.to.max(waited_unseen)));
         let killed = allowed.find(&[Kind::Killed], served).filter(|_| request.run.is_none());
-        let broken = killed.or(case.failure(server, served).filter(|_| server != HARNESS));
+        let failure =
+            case.failure(server, served).or_else(|| case.delay_of(server, served, case.lease));
+        let broken = killed.or(failure.filter(|_| server != HARNESS));
         let doubt = Some(broken.or(left)?);
         let setbacks = broken.and(allowed.extent(Kind::SETBACKS, served));
         let (from, last) = match (setbacks, left) {

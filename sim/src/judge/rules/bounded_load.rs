@@ -121,15 +121,17 @@ fn scheduled(case: &Case<'_>, request: &Exchange<'_>, waiting: Span) -> i64 {
     // A release that follows a failed claim is retried after the answer.
     let last = run.map_or(waiting.to, |run| run.to).max(request.closed.at);
     let active = span(waiting.from, case.operation_end(request.server, last).min(case.end.at));
-    tries + renewals + allowed.total(Kind::BackOff, active) / RETRY_GAP
+    let failing = Kind::FAILURES.iter().map(|&kind| allowed.total(kind, active)).max();
+    tries + renewals + failing.unwrap_or(0) / RETRY_GAP
 }
 
-fn hammering(case: &Case<'_>, server: ServerId) -> Option<Finding> {
+/// One finding for each refusal, so that an earlier one hides no later one.
+fn hammering(case: &Case<'_>, server: ServerId) -> impl Iterator<Item = Finding> {
     let traffic = case.traffic(server);
-    let refusals = case.facts.faults.iter().filter(|fault| {
+    let refusals = case.facts.faults.iter().filter(move |fault| {
         fault.plan.kind == FaultKind::RefuseSubscribe && fault.plan.targets(server)
     });
-    refusals.filter_map(|fault| Some(span(fault.began?.at, fault.ended))).find_map(|refused| {
+    refusals.filter_map(|fault| Some(span(fault.began?.at, fault.ended))).filter_map(move |refused| {
         let attempts = within(&traffic.subscribe_attempts, refused, |attempt| attempt.at);
         attempts.iter().enumerate().find_map(|(index, &first)| {
             // A subject that subscribes for its waiters may ask once for each.

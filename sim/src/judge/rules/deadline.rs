@@ -33,8 +33,9 @@ pub(super) fn check<'c>(case: &'c Case<'c>, _: &[KeyHistory<'c>], log: &mut Log)
         };
         let resolved = case.resolved(request);
         let due = due(case, request, request.sent.at, wait + last_gap, resolved.at);
-        let met_trouble =
-            case.allowed(request.server).find(&[Kind::BackOff, Kind::Slow], case.waiting(request));
+        let met_trouble = case
+            .allowed(request.server)
+            .find(&[Kind::BackOff, Kind::Slow, Kind::Overloaded], case.waiting(request));
         if matches!(request.outcome, Outcome::Conflict | Outcome::Refusal) || met_trouble.is_some()
         {
             log.count_for(case, request, due.as_ref().err().copied());

@@ -2,13 +2,16 @@
 //! checked, what an allowance made it waive, and what it found. None knows of the others' results,
 //! but for `linearizable`, which looks only where they found nothing.
 
+mod bounded_connections;
 mod bounded_load;
 mod deadline;
 mod expiry;
 mod fail_closed;
 mod fencing;
+mod frees_refused;
 mod honest_conflict;
 mod isolation;
+mod keeps_response;
 mod key_syntax;
 mod layout;
 mod linearizable;
@@ -16,7 +19,9 @@ mod mismatch;
 mod poll_bound;
 mod prompt_wake;
 mod recovery;
+mod resumes;
 mod run_once;
+mod sheds_load;
 mod stored_before_answer;
 mod survives;
 mod takeover;
@@ -35,7 +40,7 @@ use crate::terms::Rule;
 type Checker = for<'c> fn(&'c Case<'c>, &[KeyHistory<'c>], &mut Log);
 
 /// From the particular to the general: where two rules object to one event, the first is told.
-const CHECKERS: [(Rule, Checker); 20] = [
+const CHECKERS: [(Rule, Checker); 25] = [
     (Rule::KeySyntax, key_syntax::check),
     (Rule::FailClosed, fail_closed::check),
     (Rule::Isolation, isolation::check),
@@ -44,6 +49,8 @@ const CHECKERS: [(Rule, Checker); 20] = [
     (Rule::Mismatch, mismatch::check),
     (Rule::Takeover, takeover::check),
     (Rule::StoredBeforeAnswer, stored_before_answer::check),
+    (Rule::KeepsResponse, keeps_response::check),
+    (Rule::FreesRefused, frees_refused::check),
     (Rule::RunOnce, run_once::check),
     (Rule::TrueReplay, true_replay::check),
     (Rule::Unhindered, unhindered::check),
@@ -56,6 +63,9 @@ const CHECKERS: [(Rule, Checker); 20] = [
     (Rule::Deadline, deadline::check),
     (Rule::Layout, layout::check),
     (Rule::BoundedLoad, bounded_load::check),
+    (Rule::BoundedConnections, bounded_connections::check),
+    (Rule::Resumes, resumes::check),
+    (Rule::ShedsLoad, sheds_load::check),
 ];
 
 /// What the rules made of a run.

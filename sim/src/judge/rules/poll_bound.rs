@@ -41,7 +41,8 @@ fn outwaited_itself(case: &Case<'_>, key: &KeyHistory<'_>, claim: &Claim<'_>) ->
     let is_alone = || {
         key.present(span(waited.from, started.at - 1)).all(|other| other.request.id == request.id)
     };
-    let held_up = || case.allowed(request.server).find(&[Kind::Paused, Kind::Slow], waited);
+    let held_up =
+        || case.allowed(request.server).find(&[Kind::Paused, Kind::Slow, Kind::Overloaded], waited);
     if waited.length() < case.lease - case.drift || !is_alone() || held_up().is_some() {
         return None;
     }

@@ -62,7 +62,7 @@ pub(super) fn has_failed(case: &Case<'_>, keys: &[KeyHistory<'_>], request: &Exc
 
 fn failed(case: &Case<'_>, request: &Exchange<'_>) -> Finding {
     let (server, answer) = (request.server, case.answer(request));
-    let backed_off = case.allowed(server).extent(&[Kind::BackOff], span(0, request.sent.at));
+    let backed_off = case.allowed(server).extent(Kind::FAILURES, span(0, request.sent.at));
     let hint = backed_off.map_or_else(String::new, |until| {
         format!(
             "; after the last store fault it could back off until {}, and needs a `store_back_off` to take longer",
@@ -105,7 +105,7 @@ fn stays_away(case: &Case<'_>, server: ServerId) -> Option<Finding> {
     let probes = Vec::from_iter(sent_last.filter(|probe| probe.server == server));
     let last = *probes.first()?;
     // The harness waits out every back-off that has an end.
-    let backing_off = case.allowed(server).find(&[Kind::BackOff], instant(last.sent.at));
+    let backing_off = case.allowed(server).find(Kind::FAILURES, instant(last.sent.at));
     (backing_off.is_none() && probes.iter().all(|probe| probe.outcome != Outcome::Own)).then(|| {
         let message = format!(
             "server {server} did not serve again once all faults had ended: of {} requests with fresh keys, the last {}",

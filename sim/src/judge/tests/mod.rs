@@ -11,6 +11,7 @@ mod load;
 mod masking;
 mod mismatches;
 mod orders;
+mod overload;
 mod polls;
 mod replays;
 mod robustness;

@@ -12,8 +12,9 @@
 //! | `9 a notifies 2`, `announces` | a notification about its key |
 //! | `9 fault kill-server 1 500` | a fault hits server 1, and ends at 500 ms |
 //! | `9 armed hang-publish 1` | a fault that never hits |
-//! | `9 server 1 subscribed`, `unsubscribed`, `subscribing`, `uses-closed`, `crashed`, `leaked` | what a server does |
+//! | `9 server 1 subscribed`, `unsubscribed`, `subscribing`, `connects`, `hangs-up`, `uses-closed`, `crashed`, `leaked` | what a server does |
 //! | `9 trial b`, `trial b 0` | a trial ends whose waiter was `b`; fault 0 held its notification back |
+//! | `9 load` | a load ends, to which all requests so far belong |
 //! | `9 stalled 5`, `overheard ab12`, `unmet`, `settling`, `end` | what the harness notes |
 //!
 //! Unless changed, the lease is 1 s, the wait 3 s and the ttl 20 s; a hop is 2 ms, so a store
@@ -26,7 +27,7 @@ use crate::history::{
     Event, History, Octets, Precision, Request, Response, Server, Settings, Setup, What, WorldKind,
 };
 use crate::judge::{Judgement, Verdict, Violation, judge};
-use crate::profile::{Behaviour, Layout};
+use crate::profile::{Behaviour, Layout, LoadLimits};
 use crate::terms::{Database, Fault, FaultKind, Notifier, Pair, Rule, Site};
 
 pub fn ms(count: u64) -> Duration {
@@ -45,6 +46,7 @@ pub fn story(text: &str) -> Story {
         is_reference: false,
         layout: Layout::Spec,
         behaviour: Behaviour::default(),
+        load: LoadLimits::default(),
         known: BTreeMap::new(),
     };
     let setup = Setup {
@@ -84,6 +86,12 @@ impl Story {
     pub fn behaving(&self, table: &str) -> Self {
         let behaviour: Behaviour = toml::from_str(table).unwrap();
         self.set(|setup| setup.servers.iter_mut().for_each(|it| it.behaviour = behaviour.clone()))
+    }
+
+    /// The same story, with every server's `[load]` table as given.
+    pub fn promising(&self, table: &str) -> Self {
+        let load: LoadLimits = toml::from_str(table).unwrap();
+        self.set(|setup| setup.servers.iter_mut().for_each(|it| it.load = load))
     }
 
     /// A rule's checks: those made, and those waived with their causes.
@@ -209,6 +217,10 @@ impl Teller {
                 waiters: vec![self.requests[waiter].0],
                 held_by: held_by.first().map(|fault| fault.parse().unwrap()),
             },
+            ["load"] => What::Load {
+                name: "load".to_owned(),
+                requests: (0..self.requests.len() as u32).collect(),
+            },
             ["settling"] => What::Settling,
             ["end"] => What::End,
             [name, "sent", server, ref options @ ..] => {
@@ -279,7 +291,8 @@ impl Teller {
         let (kind, server): (FaultKind, u8) = (kind.parse().unwrap(), server.parse().unwrap());
         let fault = next(&mut self.fault_count);
         let database = (kind.site() == Site::Database).then_some(Database::Valkey);
-        let plan = Box::new(Fault { on: Some(server), database, ..Fault::new(kind) });
+        let on = Some(server).filter(|_| kind != FaultKind::LimitCapacity);
+        let plan = Box::new(Fault { on, database, ..Fault::new(kind) });
         self.record(at, What::FaultArmed { fault, plan });
         self.record(at, What::FaultBegan { fault });
         if let Some(until) = until {
@@ -295,7 +308,9 @@ fn of_server(server: u8, what: &str) -> What {
         "subscribed" => What::Subscribed { server },
         "unsubscribed" => What::Unsubscribed { server },
         "crashed" => What::Crashed { server, detail: "unhandled error".to_owned() },
-        "uses-closed" => What::ClosedConnectionUsed { server, database: Database::Valkey },
+        "connects" => What::Connected { server, database: Database::Valkey },
+        "hangs-up" => What::ConnectionEnded { server, database: Database::Valkey },
+        "uses-closed" => What::StaleConnectionUsed { server, database: Database::Valkey },
         "leaked" => What::Leaked { server, what: "waiters".to_owned(), count: 3 },
         _ => panic!("no server does `{what}`"),
     }

@@ -64,7 +64,8 @@ impl<'k, 'c> Wake<'k, 'c> {
             ending.doubt,
             case.unannounced(holder, window),
             case.unheard(waiter, window),
-            case.allowed(waiter.server).find(&[Kind::Down, Kind::BackOff], window),
+            case.allowed(waiter.server)
+                .find(&[Kind::Down, Kind::BackOff, Kind::Overloaded], window),
             case.allowed(holder.server).find(Kind::SETBACKS, window),
         ];
         // A fault says more than a busy machine does.
@@ -117,7 +118,8 @@ impl<'k, 'c> Wake<'k, 'c> {
         };
         let heard = last("listener", Kind::Deaf, self.waiter.server);
         let told = last("publisher", Kind::Mute, self.claim.request.server);
-        heard.into_iter().chain(told).max_by_key(|outage| outage.ended)
+        // Of two that ended together, the listener is the likelier to have stayed away.
+        told.into_iter().chain(heard).max_by_key(|outage| outage.ended)
     }
 
     /// Whether the notification came while a try was on its way.

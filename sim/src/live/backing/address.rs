@@ -55,7 +55,12 @@ impl Address {
 
     /// The host and port.
     pub fn socket(&self) -> String {
-        format!("{}:{}", self.0.host_str().unwrap_or_default(), self.0.port().unwrap_or_default())
+        format!("{}:{}", self.0.host_str().unwrap_or_default(), self.port())
+    }
+
+    /// The port alone.
+    pub fn port(&self) -> u16 {
+        self.0.port().unwrap_or_default()
     }
 
     /// The same server's database `name`.

@@ -6,17 +6,19 @@
 //! the user supplies, runs are kept apart only by name.
 
 mod address;
+mod control;
 mod postgres;
 mod share;
 mod valkey;
 
+use std::cell::RefCell;
 use std::error::Error;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-pub(super) use address::Address;
+use address::Address;
 pub use address::without_password;
 use share::Place;
 pub(super) use share::Share;
@@ -50,7 +52,7 @@ struct Completed<'a> {
 }
 
 /// What a run asks of the databases.
-pub(super) struct Wish<'a> {
+pub(super) struct Requirements<'a> {
     pub pair: Pair,
     pub stops: &'a [Database],
     pub has_shared_layout: bool,
@@ -158,21 +160,22 @@ impl Backing {
         supplied.flat_map(Address::secrets).collect()
     }
 
-    pub async fn lend(&self, wish: Wish<'_>) -> Result<Share, LiveError> {
+    pub async fn lend(&self, requirements: Requirements<'_>) -> Result<Share, LiveError> {
         let number = self.shares.fetch_add(1, Ordering::Relaxed);
         let mut share = Share {
-            pair: wish.pair,
+            pair: requirements.pair,
             name: format!("idemlab_{}_{number:05}", self.id),
             key_suffix: format!("{}-{number}", self.id),
             postgres: None,
-            valkey: None,
+            valkey: RefCell::default(),
+            leftovers: RefCell::default(),
             lent: None,
         };
-        if wish.pair.uses(Database::Valkey) {
-            share.valkey = Some(self.valkey_place().await?);
+        if requirements.pair.uses(Database::Valkey) {
+            share.valkey = RefCell::new(Some(self.valkey_place().await?));
         }
-        if wish.pair.uses(Database::Postgres) {
-            self.lend_postgres(&wish, &mut share).await?;
+        if requirements.pair.uses(Database::Postgres) {
+            self.lend_postgres(&requirements, &mut share).await?;
         }
         Ok(share)
     }
@@ -186,19 +189,27 @@ impl Backing {
         }
     }
 
-    async fn lend_postgres(&self, wish: &Wish<'_>, share: &mut Share) -> Result<(), LiveError> {
-        let recipe =
-            self.postgres.recipe.clone().filter(|_| wish.stops.contains(&Database::Postgres));
+    async fn lend_postgres(
+        &self,
+        requirements: &Requirements<'_>,
+        share: &mut Share,
+    ) -> Result<(), LiveError> {
+        let recipe = self
+            .postgres
+            .recipe
+            .clone()
+            .filter(|_| requirements.stops.contains(&Database::Postgres));
         let (place, old_table) = match recipe {
             Some(recipe) => (launch(Database::Postgres, recipe).await?, None),
             None => {
-                let (database, old_table) = self.idle_database(&share.name, wish).await?;
+                let (database, old_table) = self.idle_database(&share.name, requirements).await?;
                 let address = self.common_postgres().of_database(&database);
                 share.lent = Some(database);
                 (Place { address, own: None }, old_table)
             }
         };
-        let needs_table = wish.has_shared_layout && wish.pair.store == Database::Postgres;
+        let needs_table =
+            requirements.has_shared_layout && requirements.pair.store == Database::Postgres;
         let new_table = needs_table.then_some(&*share.name);
         postgres::turn_over(&place.address, old_table.as_deref(), new_table).await?;
         share.postgres = Some(place);
@@ -209,11 +220,11 @@ impl Backing {
     async fn idle_database(
         &self,
         name: &str,
-        wish: &Wish<'_>,
+        requirements: &Requirements<'_>,
     ) -> Result<(String, Option<String>), LiveError> {
         let idle = self.books().idle.pop();
         match idle {
-            Some((database, table)) if wish.has_shared_layout => {
+            Some((database, table)) if requirements.has_shared_layout => {
                 return Ok((database, Some(table)));
             }
             // A subject with its own layout may have left anything, such as a log of migrations.
@@ -239,7 +250,8 @@ impl Backing {
         books.made.retain(|database| Some(database) != share.lent.as_ref());
         books.kept_prefixes.push(share.name.clone());
         let common = self.postgres.common.as_ref().filter(|_| share.lent.is_some());
-        let places = [&share.postgres, &share.valkey].into_iter().flatten().chain(common);
+        let valkey = share.place(Database::Valkey);
+        let places = [&share.postgres, &valkey].into_iter().flatten().chain(common);
         let folders =
             places.filter_map(|place| place.own.as_ref()).map(|server: &databases::Database| {
                 server.keep_folder();

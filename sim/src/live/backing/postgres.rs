@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::future::poll_fn;
 use tokio_postgres::{AsyncMessage, Client, Config, NoTls};
 
-use super::{Address, Completed, within_reach};
+use super::{Address, Completed, PATIENCE, within_reach};
 use crate::history::{Octets, Record, Recorder, What};
 use crate::live::LiveError;
 use crate::live::error::with_causes;
@@ -19,7 +19,10 @@ async fn connect_hearing(
     address: &Address,
     hear: impl Fn(&str) + 'static,
 ) -> Result<Client, LiveError> {
-    let connecting = async { address.url().parse::<Config>()?.connect(NoTls).await };
+    // A subject's lock, or a fault's, must not hold the harness up for good.
+    let bounded = format!("-c lock_timeout={}s", PATIENCE.as_secs());
+    let connecting =
+        async { address.url().parse::<Config>()?.options(bounded).connect(NoTls).await };
     let (client, mut connection) = within_reach("Postgres", address, connecting).await?;
     tokio::task::spawn_local(async move {
         while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await {
@@ -79,6 +82,23 @@ pub(super) async fn turn_over(
     });
     let sql = String::from_iter(drop.into_iter().chain(create));
     if sql.is_empty() { Ok(()) } else { execute(address, "make a table", &sql).await }
+}
+
+/// Locks every table of the run's database, as a subject may have a layout of its own. The lock lasts
+/// as long as the session.
+pub(super) async fn lock_tables(address: &Address) -> Result<Client, LiveError> {
+    let sql = "BEGIN; DO $$ DECLARE name regclass; BEGIN
+        FOR name IN SELECT relid::regclass FROM pg_stat_user_tables
+            WHERE schemaname NOT LIKE 'pg\\_temp%' ORDER BY relid
+        LOOP EXECUTE format('LOCK TABLE %s', name); END LOOP;
+    END $$";
+    let session = connect(address).await?;
+    session.batch_execute(sql).await.map_err(failed("lock the tables"))?;
+    Ok(session)
+}
+
+pub(super) async fn unlock_tables(session: Client) -> Result<(), LiveError> {
+    session.batch_execute("COMMIT").await.map_err(failed("unlock the tables"))
 }
 
 pub(super) async fn inspect(

@@ -1,16 +1,18 @@
 //! What one run has of the databases, and the harness's own reading and writing there.
 
-use std::io;
+use std::cell::RefCell;
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 
+use super::control::Leftovers;
 use super::{Address, Completed, postgres, valkey};
 use crate::history::{Record, Recorder, Request, Response};
 use crate::live::{LiveError, databases};
 use crate::terms::{Database, Pair};
 
 /// One run's way into one database.
+#[derive(Clone)]
 pub(super) struct Place {
     pub address: Address,
     /// The server, if the run has it to itself.
@@ -25,38 +27,39 @@ pub(in crate::live) struct Share {
     /// Ends every key of the run.
     pub key_suffix: String,
     pub(super) postgres: Option<Place>,
-    pub(super) valkey: Option<Place>,
+    /// The primary, which a failover replaces.
+    pub(super) valkey: RefCell<Option<Place>>,
+    pub(super) leftovers: RefCell<Leftovers>,
     /// The database that it was lent in the common Postgres.
     pub(super) lent: Option<String>,
 }
 
 impl Share {
-    pub(super) fn place(&self, database: Database) -> Option<&Place> {
+    pub(super) fn place(&self, database: Database) -> Option<Place> {
         match database {
-            Database::Postgres => self.postgres.as_ref(),
-            Database::Valkey => self.valkey.as_ref(),
+            Database::Postgres => self.postgres.clone(),
+            Database::Valkey => self.valkey.borrow().clone(),
         }
     }
 
     /// `None` if the pair has no use for `database`.
-    pub fn address(&self, database: Database) -> Option<&Address> {
-        self.place(database).map(|place| &place.address)
+    pub fn address(&self, database: Database) -> Option<Address> {
+        self.place(database).map(|place| place.address)
     }
 
-    /// The server that this run may stop and start.
-    pub fn own(&self, database: Database) -> io::Result<&databases::Database> {
-        let own = self.place(database).and_then(|place| place.own.as_ref());
-        own.ok_or_else(|| io::Error::other(format!("{database} is not this run's to stop")))
+    /// The address of a database that the pair uses.
+    pub fn used(&self, database: Database) -> Address {
+        self.address(database).expect("a share has its pair's databases")
     }
 
-    fn store(&self) -> &Address {
-        self.address(self.pair.store).expect("a share has its pair's store")
+    fn store(&self) -> Address {
+        self.used(self.pair.store)
     }
 
     pub async fn inspect(&self, identity: [u8; 32]) -> Result<Option<Record>, LiveError> {
         match self.pair.store {
-            Database::Postgres => postgres::inspect(self.store(), &self.name, identity).await,
-            Database::Valkey => valkey::inspect(self.store(), &self.name, identity).await,
+            Database::Postgres => postgres::inspect(&self.store(), &self.name, identity).await,
+            Database::Valkey => valkey::inspect(&self.store(), &self.name, identity).await,
         }
     }
 
@@ -75,8 +78,8 @@ impl Share {
             body: &response.body,
         };
         match self.pair.store {
-            Database::Postgres => postgres::plant(self.store(), &self.name, &record, ttl).await,
-            Database::Valkey => valkey::plant(self.store(), &self.name, &record, ttl).await,
+            Database::Postgres => postgres::plant(&self.store(), &self.name, &record, ttl).await,
+            Database::Valkey => valkey::plant(&self.store(), &self.name, &record, ttl).await,
         }
     }
 
@@ -84,8 +87,8 @@ impl Share {
     pub async fn overhear(&self, recorder: Recorder) -> Result<(), LiveError> {
         let database = self.pair.notifier.database();
         match database.zip(database.and_then(|database| self.address(database))) {
-            Some((Database::Postgres, at)) => postgres::overhear(at, &self.name, recorder).await,
-            Some((Database::Valkey, at)) => valkey::overhear(at, &self.name, recorder).await,
+            Some((Database::Postgres, at)) => postgres::overhear(&at, &self.name, recorder).await,
+            Some((Database::Valkey, at)) => valkey::overhear(&at, &self.name, recorder).await,
             None => Ok(()),
         }
     }

@@ -51,7 +51,7 @@ fn play(mut queue: Queue, scripts: &[(&str, &str)]) -> Vec<String> {
         let index: usize = pending.case.rerun.parse().unwrap();
         let log = &mut logs[index];
         let words = scripts[index].1.split(' ');
-        let word = words.clone().nth(log.len()).or(words.last()).unwrap();
+        let word = words.clone().nth(log.len()).or(words.clone().next_back()).unwrap();
         log.push(if is_alone { 'a' } else { 's' });
         queue.time_spent_alone += RUN_TIME * is_alone.into();
         let Some(stands) = queue.weigh(&mut pending, run(word, log.len()), is_alone) else {

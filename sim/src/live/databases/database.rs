@@ -49,6 +49,11 @@ impl Database {
         self.0.options.kind
     }
 
+    /// How it was set up, for launching another like it.
+    pub fn options(&self) -> &Options {
+        &self.0.options
+    }
+
     /// Its port, which stays the same across restarts.
     pub fn port(&self) -> u16 {
         self.0.port

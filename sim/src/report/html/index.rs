@@ -9,6 +9,7 @@ use super::{badge, page, prose, table};
 use crate::judge::{Situation, Verdict};
 use crate::report::Report;
 use crate::report::findings::{BrokenRule, reasons};
+use crate::report::load::{LOAD_COLUMNS, load_rows};
 use crate::report::results::Listed;
 use crate::report::story::Story;
 use crate::report::tables::{CLAIM, CLAIM_COLUMNS};
@@ -28,6 +29,7 @@ impl Report {
             ("Not tested", self.untested_section()),
             ("Checks", Some(self.checks_section())),
             ("Waiting", self.waiting_section()),
+            ("Load", Self::load_section(listed)),
             ("Scenarios", Some(self.scenarios_section(listed))),
             ("Coverage", Some(self.coverage_section())),
         ];
@@ -100,6 +102,20 @@ impl Report {
                 details {
                     summary { "Show as a table" }
                     (table(CLAIM_COLUMNS, self.claim_rows()))
+                }
+            }
+        })
+    }
+
+    fn load_section(listed: &[Listed]) -> Option<Markup> {
+        let plots = Self::load_plots(listed)?;
+        Some(html! {
+            p.lede { "What became of the requests that came at a steady rate, by when they were sent." }
+            div.card {
+                (plots.inline())
+                details {
+                    summary { "Show the totals" }
+                    div.scroll tabindex="0" { (table(LOAD_COLUMNS, load_rows(listed))) }
                 }
             }
         })

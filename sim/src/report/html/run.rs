@@ -52,6 +52,7 @@ pub(in crate::report) fn run_page(listed: &Listed, story: &Story) -> String {
         @if rules.is_empty() {
             section.card { (timeline::picture(story, &focus).inline()) (pointers(listed, "../")) }
         }
+        @if let Some(load) = &entry.load { h2 { "Load" } div.card { (load.plot().inline()) } }
         (exchanges(story, &focus))
         h2 { "Checks" }
         @if !entry.meant_to_check.is_empty() {

@@ -167,6 +167,7 @@ fn run(scenario: &str, mut events: Vec<(u64, What)>) -> Run {
         is_reference: true,
         layout: Layout::Spec,
         behaviour: Behaviour::default(),
+        load: Default::default(),
         known: Default::default(),
     };
     let setup = Setup {

@@ -108,14 +108,14 @@ pub fn fault(draw: &mut Draw, plan: &Plan, kind: FaultKind, aim: &Aim<'_>) -> Fa
     let mut fault = Fault::new(kind);
     let anywhere = Some(plan.server(draw));
     match kind.site() {
-        _ if kind == FaultKind::WipeDatabase => {}
+        Site::Database if !kind.takes_a_database() => {}
         Site::Database => fault.database = Some(*draw.one_of(Database::ALL)),
         Site::Server => fault.on = draw.pick(&[(2, request.send.to), (1, anywhere)]),
         _ => fault.on = draw.pick(&[(4, request.send.to), (1, anywhere), (1, None)]),
     }
     if !kind.is_momentary() {
         // Only a hang can outlast a wait and two of the store's deadlines.
-        let hangs = u32::from(matches!(kind, HoldCalls | HoldReplies));
+        let hangs = u32::from(matches!(kind, HoldCalls | HoldReplies | LockTable));
         let range = draw.pick(&[
             (3, 20..=300),
             (5, 300..=1_500),
@@ -135,6 +135,7 @@ pub fn fault(draw: &mut Draw, plan: &Plan, kind: FaultKind, aim: &Aim<'_>) -> Fa
     match kind {
         ForgeEarly | FloodNotifications => fault.key_of = Some(request.send.name.clone()),
         SlowStore | FlapListener => fault.by = Some(Duration::from_millis(draw.within(10..=400))),
+        LimitCapacity => fault.by = Some(Duration::from_millis(draw.within(5..=100))),
         DelayNotifications | ReorderNotifications => {
             fault.by = Some(Duration::from_millis(draw.within(20..=1_500)))
         }

@@ -4,6 +4,7 @@
 //! a key's. Each seed uses only a few kinds of fault, so that one kind cannot mask another.
 
 mod faults;
+mod load;
 mod piles;
 mod soak;
 mod workload;
@@ -29,6 +30,10 @@ const LATE_POLLS: [Millis; 3] = [350, 750, 1_550];
 
 /// The scenario of `seed`, less the steps that `fleet`, `pair` or `world` has no use for.
 pub fn generate(seed: u64, fleet: &[Profile], pair: Pair, world: WorldKind) -> Scenario {
+    let under_load = load::draw(seed, pair);
+    if let Some(scenario) = under_load.filter(|it| it.obstacle(fleet, pair, world).is_none()) {
+        return scenario;
+    }
     let mut draw = Draw::new(seed, 0);
     let kinds = faults::any_kinds(&mut draw);
     let mut plan = Plan::any(&mut draw, &kinds);

@@ -15,8 +15,10 @@ const MAX_GAP: Millis = 2_000;
 pub fn place(draw: &mut Draw, plan: &Plan, requests: &[Timed], pair: Pair) -> Vec<(Millis, Fault)> {
     let weight = |kind: FaultKind| match kind {
         FaultKind::PauseServer => 2,
-        FaultKind::StopDatabase | FaultKind::RestartDatabase => 1,
-        _ if kind.site() == Site::Store && kind.applies_to(pair) => 2,
+        FaultKind::WipeDatabase => 0,
+        _ if !kind.applies_to(pair) => 0,
+        _ if kind.site() == Site::Database => 1,
+        _ if kind.site() == Site::Store => 2,
         _ => 0,
     };
     let kinds = Vec::from_iter(FaultKind::ALL.iter().map(|&kind| (weight(kind), kind)));
@@ -27,7 +29,7 @@ pub fn place(draw: &mut Draw, plan: &Plan, requests: &[Timed], pair: Pair) -> Ve
             let kind = draw.pick(&kinds);
             let mut fault = fault(draw, plan, kind, &Aim { at, request, length: None });
             match kind.site() {
-                Site::Database => fault.database = Some(pair.store),
+                Site::Database => fault.database = kind.only_database().or(Some(pair.store)),
                 _ => fault.on = request.send.to,
             }
             let lasts = fault.lasts.map_or(0, millis).min(MAX_GAP);

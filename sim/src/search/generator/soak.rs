@@ -1,4 +1,4 @@
-//! A long scenario for real servers: steady clients, and a kill every few seconds.
+//! A long scenario for real servers: steady clients, and a fault every few seconds.
 
 use std::time::Duration;
 
@@ -24,7 +24,7 @@ pub fn generate_soak(seed: u64, pair: Pair, length: Duration) -> Scenario {
     }
     let mut at = draw.within(2_000..=5_000);
     while at < end {
-        timed.extend(kill(&mut draw, pair).map(|fault| (at, Step::Fault(fault))));
+        timed.extend(any_fault(&mut draw, pair).map(|fault| (at, Step::Fault(fault))));
         at += draw.within(2_000..=8_000);
     }
     timed.iter_mut().for_each(|(at, _)| *at -= *at % BEAT);
@@ -33,7 +33,7 @@ pub fn generate_soak(seed: u64, pair: Pair, length: Duration) -> Scenario {
         (Duration::from_secs(3), Duration::from_secs(4), Duration::from_secs(60));
     Scenario {
         name: format!("soak {seed}"),
-        about: format!("{CLIENTS} clients on {SERVERS} servers, under random kills"),
+        about: format!("{CLIENTS} clients on {SERVERS} servers, under random faults"),
         servers: Some(SERVERS),
         settings: Options { lease, wait, ttl, ..Options::default() },
         seed: Some(seed),
@@ -61,12 +61,16 @@ fn one_key(draw: &mut Draw, key: String, at: Millis, timed: &mut Vec<(Millis, St
     takes + 2 * BEAT
 }
 
-fn kill(draw: &mut Draw, pair: Pair) -> Option<Fault> {
+fn any_fault(draw: &mut Draw, pair: Pair) -> Option<Fault> {
     use FaultKind::*;
     let kinds = [
         TerminateListener,
         ResetListener,
         HalfOpenListener,
+        LimitCapacity,
+        LockTable,
+        FillStore,
+        FailOver,
         StopDatabase,
         RestartDatabase,
         KillServer,
@@ -75,6 +79,8 @@ fn kill(draw: &mut Draw, pair: Pair) -> Option<Fault> {
     let mut fault = Fault::new(*draw.one_of(&kinds));
     let databases = Vec::from_iter(Database::ALL.iter().copied().filter(|&it| pair.uses(it)));
     match fault.kind.site() {
+        Site::Store => fault.by = Some(Duration::from_millis(draw.within(5..=20))),
+        Site::Database if !fault.kind.takes_a_database() => {}
         Site::Database => fault.database = Some(*draw.one_of(&databases)),
         Site::Server => fault.on = Some(draw.within(2..=SERVERS.into()) as ServerId),
         _ => fault.on = Some(draw.within(1..=SERVERS.into()) as ServerId),

@@ -47,10 +47,11 @@ impl Draft {
         })
     }
 
-    /// Also drops the faults that name a request which is gone.
+    /// Also drops the steps that name a request or a load which is gone.
     pub fn retain(&mut self, is_kept: impl Fn(usize, &Step) -> bool) {
         for (index, (at, step)) in std::mem::take(&mut self.steps).into_iter().enumerate() {
-            let is_sent = |name: &str| self.sends().any(|send| send.name == name);
+            let is_sent =
+                |name: &str| self.steps.iter().any(|(_, it)| it.introduces() == Some(name));
             if is_kept(index, &step) && step.mentions().all(is_sent) {
                 self.steps.push((at, step));
             }
@@ -68,9 +69,13 @@ impl Draft {
 
     /// Changes every time and length, and the settings that are not at their defaults.
     pub fn scale(&mut self, scaled: fn(Millis) -> Millis) {
-        let scale = |length: &mut Duration| *length = Duration::from_millis(scaled(millis(*length)));
-        let (Options { lease, wait, ttl, .. }, defaults) = (&mut self.frame.settings, Options::default());
-        for (setting, default) in [(lease, defaults.lease), (wait, defaults.wait), (ttl, defaults.ttl)] {
+        let scale =
+            |length: &mut Duration| *length = Duration::from_millis(scaled(millis(*length)));
+        let (Options { lease, wait, ttl, .. }, defaults) =
+            (&mut self.frame.settings, Options::default());
+        for (setting, default) in
+            [(lease, defaults.lease), (wait, defaults.wait), (ttl, defaults.ttl)]
+        {
             if *setting != default {
                 scale(setting);
             }
@@ -100,6 +105,7 @@ impl Draft {
 fn lengths(step: &mut Step) -> impl Iterator<Item = &mut Duration> {
     let lengths = match step {
         Step::Send(send) => [send.takes.as_mut(), send.hangs_up.as_mut()],
+        Step::Load(load) => [Some(&mut load.lasts), None],
         Step::Fault(fault) => [fault.lasts.as_mut(), None],
         _ => [None, None],
     };

@@ -81,8 +81,9 @@ impl Margin {
                 break;
             }
             let mut history = simulated::play(&scenario, pair, &target.implementation)?;
-            for grain in [history.setup.precision.hop].into_iter().chain(PRECISIONS) {
-                history.setup.precision = Precision { hop: grain, clock: grain };
+            let coarser = PRECISIONS.map(|it| scenario.precision(Precision { hop: it, clock: it }));
+            for precision in [history.setup.precision].into_iter().chain(coarser) {
+                history.setup.precision = precision;
                 if !breaks(&history) {
                     return Ok(margin);
                 }
@@ -94,8 +95,8 @@ impl Margin {
 }
 
 /// Has `history` judged with the slack that a live run gets.
-pub fn blur(history: &mut History) {
-    history.setup.precision = Precision { hop: AS_IF_LIVE, clock: AS_IF_LIVE };
+pub fn blur(scenario: &Scenario, history: &mut History) {
+    history.setup.precision = scenario.precision(Precision { hop: AS_IF_LIVE, clock: AS_IF_LIVE });
 }
 
 impl Perturbation {

@@ -47,7 +47,7 @@ impl Shrunk {
 }
 
 /// The shortest form of `scenario` that was found to break `rule`. It must break it as given,
-/// and have only `send`, `fault` and `wait` steps, as generated ones do.
+/// and have only `send`, `load`, `fault` and `wait` steps, as generated ones do.
 pub fn shrink(
     target: &Target,
     scenario: &Scenario,
@@ -67,9 +67,12 @@ pub fn shrink(
     shrinker.attempt(|draft| draft.frame.tick = Some(COARSE_TICK))?;
     shrinker.until_unchanged(&[Shrinker::drop_steps, Shrinker::simplify_frame])?;
 
-    shrinker.goal = Margin::FULL;
-    shrinker.margin = shrinker.measure(&shrinker.best)?;
-    shrinker.widen()?;
+    // A load is dear to play, and what it shows seldom hangs on one message.
+    let has_load = shrinker.best.steps.iter().any(|(_, step)| step.as_load().is_some());
+    if !has_load {
+        shrinker.aim_at_full_margin()?;
+        shrinker.widen()?;
+    }
 
     shrinker.budget = BUDGET;
     shrinker.until_unchanged(&[
@@ -80,8 +83,10 @@ pub fn shrink(
         Shrinker::simplify_frame,
     ])?;
     shrinker.rename()?;
-    // Last, because the default tick makes each simulation up to ten times as dear.
-    if shrinker.margin == Margin::FULL {
+    if has_load {
+        shrinker.aim_at_full_margin()?;
+    } else if shrinker.margin == Margin::FULL {
+        // Last, because the default tick makes each simulation up to ten times as dear.
         shrinker.attempt(|draft| draft.frame.tick = None)?;
     }
 
@@ -109,6 +114,12 @@ type Pass<'a> = fn(&mut Shrinker<'a>) -> Result<(), Breakdown>;
 impl<'a> Shrinker<'a> {
     fn measure(&self, draft: &Draft) -> Result<Margin, Breakdown> {
         Margin::of(draft, self.target, self.pair, self.rule, self.goal)
+    }
+
+    fn aim_at_full_margin(&mut self) -> Result<(), Breakdown> {
+        self.goal = Margin::FULL;
+        self.margin = self.measure(&self.best)?;
+        Ok(())
     }
 
     /// Takes the change if the rule stays broken, by no less a margin.

@@ -7,7 +7,7 @@ use super::margin::blur;
 use super::{Draft, Shrinker};
 use crate::history::What;
 use crate::judge::judge;
-use crate::scenario::{Connections, Options, Scenario, Send, Step};
+use crate::scenario::{Connections, Load, Options, Scenario, Send, Step};
 use crate::search::generator::{Millis, millis};
 use crate::simulated::{self, Breakdown};
 use crate::terms::Fault;
@@ -19,7 +19,7 @@ impl Shrinker<'_> {
         let (scenario, rule) = (self.best.to_scenario(), self.rule);
         let mut history = simulated::play(&scenario, self.pair, &self.target.implementation)?;
         let exact = judge(&history).violations;
-        blur(&mut history);
+        blur(&scenario, &mut history);
         let violations = judge(&history).violations.into_iter().chain(exact);
         let names: Vec<&String> = history
             .events
@@ -33,7 +33,8 @@ impl Shrinker<'_> {
             let is_involved = |send: &&Send| {
                 violation.requests.iter().any(|&id| *names[id as usize] == send.name)
             };
-            let keys = Vec::from_iter(self.best.sends().filter(is_involved).map(|it| it.key.clone()));
+            let keys =
+                Vec::from_iter(self.best.sends().filter(is_involved).map(|it| it.key.clone()));
             let is_kept =
                 |step: &Step| !matches!(step, Step::Send(send) if !keys.contains(&send.key));
             if self.attempt(|draft| draft.retain(|_, step| is_kept(step)))? {
@@ -79,10 +80,15 @@ impl Shrinker<'_> {
             |fault| fault.lasts = fault.lasts.map(|lasts| rounded(lasts, 100)),
             |fault| fault.by = fault.by.map(|by| rounded(by, 100)),
         ];
+        let for_loads: [fn(&mut Load); 3] =
+            [|load| load.retries = None, |load| load.hangs_up = None, |load| load.takes = None];
         for index in 0..self.best.steps.len() {
             for (change, for_send) in for_sends.iter().enumerate() {
                 self.attempt(|draft| match (&mut draft.steps[index].1, for_faults.get(change)) {
                     (Step::Send(send), _) => for_send(send),
+                    (Step::Load(load), _) => {
+                        for_loads.get(change).into_iter().for_each(|it| it(load))
+                    }
                     (Step::Fault(fault), Some(change)) => change(fault),
                     _ => {}
                 })?;
@@ -99,7 +105,8 @@ impl Shrinker<'_> {
                 let shorter = |time: Millis| if time > cut { time - cut } else { time };
                 let shorten_handler = |draft: &mut Draft| {
                     if let Step::Send(send) = &mut draft.steps[index].1 {
-                        send.takes = send.takes.map(|it| Duration::from_millis(shorter(millis(it))));
+                        send.takes =
+                            send.takes.map(|it| Duration::from_millis(shorter(millis(it))));
                     }
                 };
                 while self.attempt(|draft| draft.resize_gap(index, shorter))? {}
@@ -131,7 +138,8 @@ impl Shrinker<'_> {
     }
 
     pub(super) fn simplify_frame(&mut self) -> Result<(), Breakdown> {
-        let changes: [fn(&mut Scenario); 5] = [
+        let changes: [fn(&mut Scenario); 6] = [
+            |frame| frame.latency = None,
             |frame| frame.servers = None,
             |frame| frame.settings.renew = false,
             |frame| frame.settings.connections = Connections::Address,

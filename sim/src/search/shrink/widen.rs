@@ -71,7 +71,9 @@ fn any_change(draw: &mut Draw, draft: &mut Draft) {
             Step::Fault(fault) if fault.by.is_some() && draw.percent(50) => {
                 fault.by = fault.by.map(resized)
             }
-            Step::Fault(fault) => fault.lasts = fault.lasts.map(resized).filter(|_| draw.percent(70)),
+            Step::Fault(fault) => {
+                fault.lasts = fault.lasts.map(resized).filter(|_| draw.percent(70))
+            }
             _ => {}
         },
         11 => draft.frame.settings.wait = Options::default().wait,

@@ -38,18 +38,19 @@ impl Outcome {
 #[derive(Debug)]
 pub(super) struct Database {
     tables: BTreeMap<String, Table>,
+    /// Whether somebody holds an exclusive lock on every table.
+    pub(super) is_locked: bool,
 }
 
 impl Database {
     pub(super) fn with_table(name: &str) -> Self {
         let tables = BTreeMap::from([(name.to_owned(), Table::default())]);
-        Self { tables }
+        Self { tables, is_locked: false }
     }
 
     /// Fails as preparing `statement` would.
     pub(super) fn check(&mut self, statement: &Statement) -> Result<(), SqlError> {
-        use Action::{Claim, Complete, DeleteExpired, Release, Renew};
-        if let Claim | Complete | Release | Renew | DeleteExpired = statement.known.action {
+        if statement.uses_table() {
             self.table(&statement.name)?;
         }
         Ok(())

@@ -5,8 +5,8 @@
 //! simulation until the model here has been brought in line. Differential tests hold the model to
 //! a real server.
 //!
-//! Every statement is atomic and commits at once. There are no transactions, locks or races inside
-//! a statement: those are tested on real Postgres. Parameters must be binary and not NULL,
+//! Every statement is atomic and commits at once. There are no transactions, row locks or races
+//! inside a statement: those are tested on real Postgres. Parameters must be binary and not NULL,
 //! and no notices are sent.
 
 mod database;
@@ -59,6 +59,12 @@ impl Server {
     /// Takes connections again, with the data as it was.
     pub fn start(&self) {
         self.switchboard.start();
+    }
+
+    /// Takes or gives up an exclusive lock on the tables. Statements wait for it, or to be cancelled.
+    pub fn set_locked(&self, is_locked: bool) {
+        self.database.borrow_mut().is_locked = is_locked;
+        self.switchboard.wake_all();
     }
 
     /// How many connections are open.

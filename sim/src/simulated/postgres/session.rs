@@ -16,8 +16,8 @@ use super::values::{self, Datum};
 use crate::simulated::switchboard::{Line, Session};
 use crate::wire::WireError;
 use crate::wire::postgres::{
-    Backend, Bind, Column, DECLINE_ENCRYPTION, Format, Frontend, FrontendSplitter, Report, Target,
-    TransactionStatus,
+    Backend, Bind, Column, DECLINE_ENCRYPTION, Format, Frontend, FrontendFrame, FrontendSplitter,
+    Report, Target, TransactionStatus,
 };
 
 const SETTINGS: [(&str, &str); 5] = [
@@ -50,6 +50,8 @@ pub(super) struct PostgresSession<'a> {
     database: &'a RefCell<Database>,
     splitter: FrontendSplitter,
     phase: Phase,
+    /// The message that waits for the table's lock.
+    blocked: Option<FrontendFrame>,
     statements: BTreeMap<String, Rc<Statement>>,
     portals: BTreeMap<String, Portal>,
 }
@@ -78,6 +80,10 @@ impl Session for PostgresSession<'_> {
         }
     }
 
+    fn is_blocked(&self) -> bool {
+        self.blocked.is_some()
+    }
+
     fn farewell(&self, out: &mut BytesMut) {
         if self.phase != Phase::Opening {
             Backend::Error(Report::TERMINATED).encode(out);
@@ -92,6 +98,7 @@ impl<'a> PostgresSession<'a> {
             database,
             splitter: FrontendSplitter::default(),
             phase: Phase::Opening,
+            blocked: None,
             statements: BTreeMap::new(),
             portals: BTreeMap::new(),
         }
@@ -102,9 +109,22 @@ impl<'a> PostgresSession<'a> {
         input: &mut BytesMut,
         out: &mut BytesMut,
     ) -> Result<ControlFlow<()>, WireError> {
-        while let Some(frame) = self.splitter.split(input)? {
+        // A cancel request that finds nothing waiting is forgotten.
+        if self.line.take_cancellation()
+            && let Some(frame) = self.blocked.take()
+        {
+            let cancelled = SqlError::new("57014", "canceling statement due to user request");
+            self.conclude(&frame.message()?, Err(cancelled), out);
+        }
+        while let Some(frame) =
+            self.blocked.take().map_or_else(|| self.splitter.split(input), |it| Ok(Some(it)))?
+        {
             match frame.message()? {
-                Frontend::Terminate | Frontend::Cancel => return Ok(ControlFlow::Break(())),
+                Frontend::Terminate => return Ok(ControlFlow::Break(())),
+                Frontend::Cancel(process) => {
+                    self.line.switchboard.cancel(process);
+                    return Ok(ControlFlow::Break(()));
+                }
                 Frontend::Other(_) => return Err(WireError::Malformed("unknown message type")),
                 Frontend::SslRequest | Frontend::GssEncRequest => {
                     out.extend_from_slice(DECLINE_ENCRYPTION);
@@ -112,10 +132,28 @@ impl<'a> PostgresSession<'a> {
                 Frontend::Startup(_) => self.greet(out),
                 Frontend::Sync => self.become_ready(out),
                 _ if self.phase == Phase::Failed => {}
+                message if self.must_wait(&message) => {
+                    (self.phase, self.blocked) = (Phase::Busy, Some(frame));
+                    break;
+                }
                 message => self.answer_request(&message, out),
             }
         }
         Ok(ControlFlow::Continue(()))
+    }
+
+    /// Postgres takes a statement's locks as it parses it, and again as it binds it.
+    fn must_wait(&self, message: &Frontend<'_>) -> bool {
+        self.database.borrow().is_locked
+            && match message {
+                Frontend::Query(sql) | Frontend::Parse { sql, .. } => {
+                    Statement::recognise(sql).is_ok_and(|it| it.uses_table())
+                }
+                Frontend::Bind(bind) => {
+                    self.statement(bind.statement).is_ok_and(|it| it.uses_table())
+                }
+                _ => false,
+            }
     }
 
     fn answer_request(&mut self, message: &Frontend<'_>, out: &mut BytesMut) {
@@ -132,6 +170,15 @@ impl<'a> PostgresSession<'a> {
             Frontend::Close(target) => self.close(target, out),
             _ => Ok(()),
         };
+        self.conclude(message, answered, out);
+    }
+
+    fn conclude(
+        &mut self,
+        message: &Frontend<'_>,
+        answered: Result<(), SqlError>,
+        out: &mut BytesMut,
+    ) {
         if let Err(error) = answered {
             Backend::Error(Report::error(error.code, &error.message)).encode(out);
             self.phase = Phase::Failed;

@@ -91,6 +91,11 @@ pub(super) struct Statement {
 }
 
 impl Statement {
+    pub(super) fn uses_table(&self) -> bool {
+        use Action::{Claim, Complete, DeleteExpired, Release, Renew};
+        matches!(self.known.action, Claim | Complete | Release | Renew | DeleteExpired)
+    }
+
     pub(super) fn recognise(sql: &str) -> Result<Self, SqlError> {
         let statement = dissect(sql).and_then(|(shape, name)| {
             let index = SHAPES.iter().position(|known| known.as_ref() == Some(&shape))?;

@@ -2,7 +2,7 @@
 //!
 //! `SET` knows `NX`, `XX`, `GET`, `EX`, `PX` and `KEEPTTL`. The `EXPIRE` family takes no options.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
@@ -16,11 +16,21 @@ use crate::wire::resp::Value;
 const SECOND: i64 = 1000;
 pub(super) const MANY: usize = usize::MAX;
 
+/// The writes that can take memory, and the others.
+const GROWING: [&str; 4] = ["hset", "hsetnx", "set", "setnx"];
+const OTHER_WRITES: [&str; 7] =
+    ["hdel", "del", "pexpire", "expire", "pexpireat", "persist", "flushall"];
+
 /// What these commands act on.
 #[derive(Debug, Default)]
 pub(super) struct Data {
     pub(super) keyspace: RefCell<Keyspace>,
     pub(super) switchboard: Rc<Switchboard>,
+    pub(super) is_full: Cell<bool>,
+    /// The connection whose command or script is running.
+    caller: Cell<u32>,
+    /// Whether that script has begun to write. It is then let finish, even on a full server.
+    has_written: Cell<bool>,
 }
 
 /// A name, how many arguments may follow it, and what it does with them.
@@ -42,7 +52,7 @@ impl<Action> Command<Action> {
     }
 }
 
-pub(super) type DataAction = fn(&mut Keyspace, &Switchboard, &[Bytes]) -> Reply;
+pub(super) type DataAction = fn(&mut Keyspace, &Data, &[Bytes]) -> Reply;
 
 /// The store's own commands come first, since the search is in order.
 pub(super) const DATA_COMMANDS: &[Command<DataAction>] = &[
@@ -74,13 +84,31 @@ pub(super) const DATA_COMMANDS: &[Command<DataAction>] = &[
 ];
 
 impl Data {
-    /// Moves the keyspace's time up to the present.
-    pub(super) fn tick(&self) {
+    /// Begins a command from the connection `caller`, and moves the keyspace's time up to the present.
+    pub(super) fn begin(&self, caller: u32) {
+        self.caller.set(caller);
+        self.has_written.set(false);
         self.keyspace.borrow_mut().now = self.switchboard.now().as_millis() as i64;
     }
 
-    pub(super) fn run(&self, action: &DataAction, arguments: &[Bytes]) -> Reply {
-        action(&mut self.keyspace.borrow_mut(), &self.switchboard, arguments)
+    pub(super) fn is_replica(&self) -> bool {
+        self.switchboard.demotions(self.caller.get()) > 0
+    }
+
+    pub(super) fn run(&self, name: &str, action: &DataAction, arguments: &[Bytes]) -> Reply {
+        let grows = GROWING.contains(&name);
+        if grows || OTHER_WRITES.contains(&name) {
+            if self.is_replica() {
+                return Err(Value::error("READONLY You can't write against a read only replica."));
+            }
+            if grows && self.is_full.get() && !self.has_written.get() {
+                return Err(Value::error(
+                    "OOM command not allowed when used memory > 'maxmemory'.",
+                ));
+            }
+            self.has_written.set(true);
+        }
+        action(&mut self.keyspace.borrow_mut(), self, arguments)
     }
 }
 
@@ -100,17 +128,18 @@ fn count<T>(items: impl IntoIterator<Item = T>, test: impl FnMut(T) -> bool) -> 
     Value::Integer(items.into_iter().map(test).map(i64::from).sum())
 }
 
-fn time(keys: &mut Keyspace, _: &Switchboard, _: &[Bytes]) -> Reply {
+fn time(keys: &mut Keyspace, _: &Data, _: &[Bytes]) -> Reply {
     let seconds_and_micros = [keys.now / SECOND, keys.now % SECOND * 1000];
     Ok(Value::Array(seconds_and_micros.map(|part| Value::bulk(part.to_string())).into()))
 }
 
-fn publish(_: &mut Keyspace, switchboard: &Switchboard, args: &[Bytes]) -> Reply {
-    let message = Message { sender: 0, channel: args[0].clone(), payload: args[1].clone() };
-    Ok(Value::Integer(switchboard.publish(&message) as i64))
+fn publish(_: &mut Keyspace, data: &Data, args: &[Bytes]) -> Reply {
+    let message =
+        Message { sender: data.caller.get(), channel: args[0].clone(), payload: args[1].clone() };
+    Ok(Value::Integer(data.switchboard.publish(&message) as i64))
 }
 
-fn flush(keys: &mut Keyspace, _: &Switchboard, _: &[Bytes]) -> Reply {
+fn flush(keys: &mut Keyspace, _: &Data, _: &[Bytes]) -> Reply {
     keys.clear();
     Ok(Value::OK)
 }
@@ -141,7 +170,7 @@ fn life(keys: &mut Keyspace, key: &[u8], unit: i64) -> Value {
     })
 }
 
-fn persist(keys: &mut Keyspace, _: &Switchboard, args: &[Bytes]) -> Reply {
+fn persist(keys: &mut Keyspace, _: &Data, args: &[Bytes]) -> Reply {
     let former_end = keys.entry(&args[0]).and_then(|entry| entry.expires_at.take());
     Ok(flag(former_end.is_some()))
 }
@@ -186,7 +215,7 @@ impl<'a> SetOptions<'a> {
     }
 }
 
-fn set(keys: &mut Keyspace, _: &Switchboard, args: &[Bytes]) -> Reply {
+fn set(keys: &mut Keyspace, _: &Data, args: &[Bytes]) -> Reply {
     let (key, options) = (&args[0], SetOptions::read(args[2..].iter()));
     let options = options.ok_or_else(syntax_error)?;
     let end = options.end(keys.now)?;
@@ -200,7 +229,7 @@ fn set(keys: &mut Keyspace, _: &Switchboard, args: &[Bytes]) -> Reply {
     Ok(former_text.map_or(if applies { Value::OK } else { Value::Null }, bulk_or_null))
 }
 
-fn setnx(keys: &mut Keyspace, _: &Switchboard, args: &[Bytes]) -> Reply {
+fn setnx(keys: &mut Keyspace, _: &Data, args: &[Bytes]) -> Reply {
     let is_new = keys.entry(&args[0]).is_none();
     if is_new {
         keys.set_string(&args[0], args[1].clone(), None);
@@ -226,34 +255,34 @@ fn put(hash: &mut Hash, [name, text]: &[Bytes; 2]) -> bool {
     index.is_none()
 }
 
-fn hset(keys: &mut Keyspace, _: &Switchboard, args: &[Bytes]) -> Reply {
+fn hset(keys: &mut Keyspace, _: &Data, args: &[Bytes]) -> Reply {
     let (pairs, []) = args[1..].as_chunks() else {
         return Err(wrong_count("hset"));
     };
     keys.with_hash(&args[0], |hash| count(pairs, |pair| put(hash, pair)))
 }
 
-fn hsetnx(keys: &mut Keyspace, _: &Switchboard, args: &[Bytes]) -> Reply {
+fn hsetnx(keys: &mut Keyspace, _: &Data, args: &[Bytes]) -> Reply {
     let pair = [args[1].clone(), args[2].clone()];
     keys.with_hash(&args[0], |hash| flag(position(hash, &args[1]).is_none() && put(hash, &pair)))
 }
 
-fn hexists(keys: &mut Keyspace, _: &Switchboard, args: &[Bytes]) -> Reply {
+fn hexists(keys: &mut Keyspace, _: &Data, args: &[Bytes]) -> Reply {
     keys.with_hash(&args[0], |hash| flag(position(hash, &args[1]).is_some()))
 }
 
-fn hmget(keys: &mut Keyspace, _: &Switchboard, args: &[Bytes]) -> Reply {
+fn hmget(keys: &mut Keyspace, _: &Data, args: &[Bytes]) -> Reply {
     keys.with_hash(&args[0], |hash| {
         Value::Array(args[1..].iter().map(|name| field(hash, name)).collect())
     })
 }
 
-fn hgetall(keys: &mut Keyspace, _: &Switchboard, args: &[Bytes]) -> Reply {
+fn hgetall(keys: &mut Keyspace, _: &Data, args: &[Bytes]) -> Reply {
     let pair = |(name, text)| (Value::Bulk(name), Value::Bulk(text));
     keys.with_hash(&args[0], |hash| Value::Map(hash.iter().cloned().map(pair).collect()))
 }
 
-fn hdel(keys: &mut Keyspace, _: &Switchboard, args: &[Bytes]) -> Reply {
+fn hdel(keys: &mut Keyspace, _: &Data, args: &[Bytes]) -> Reply {
     keys.with_hash(&args[0], |hash| {
         count(&args[1..], |name| position(hash, name).map(|index| hash.remove(index)).is_some())
     })

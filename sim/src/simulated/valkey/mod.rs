@@ -1,7 +1,7 @@
 //! A Valkey that speaks RESP2 and RESP3 and runs real Lua 5.1.
 //!
 //! It has strings, hashes, expiry, scripts and publish/subscribe, in one database and with no
-//! password. It has no transactions, patterns, eviction or replication, and answers what it lacks
+//! password. It has no transactions, patterns or eviction, and answers what it lacks
 //! as an unknown command. Differential tests hold it to a real server.
 
 mod commands;
@@ -56,6 +56,16 @@ impl Server {
     /// Forgets every key, whether running or stopped.
     pub fn lose_data(&self) {
         self.data.keyspace.borrow_mut().clear();
+    }
+
+    /// Puts it at `maxmemory` with `noeviction`, or makes room again.
+    pub fn set_full(&self, is_full: bool) {
+        self.data.is_full.set(is_full);
+    }
+
+    /// Leaves the open connections on a replica that is never behind. New ones reach the primary.
+    pub fn fail_over(&self) {
+        self.data.switchboard.fail_over();
     }
 
     /// How many connections are open.

@@ -125,7 +125,7 @@ fn call_from_script(data: &Data, words: &MultiValue) -> Reply {
     let command = Command::find(DATA_COMMANDS, name);
     let command = command.ok_or_else(|| Value::error("ERR Unknown command called from script"))?;
     let wrong_count = |_| Value::error("ERR Wrong number of args calling command from script");
-    data.run(command.accept(arguments).map_err(wrong_count)?, arguments)
+    data.run(command.0, command.accept(arguments).map_err(wrong_count)?, arguments)
 }
 
 fn to_word(value: &mlua::Value) -> Reply<Bytes> {

@@ -76,7 +76,7 @@ impl<'a> ValkeySession<'a> {
     }
 
     fn run(&mut self, name: &[u8], arguments: &[Bytes]) -> Reply<Vec<Value>> {
-        self.server.data.tick();
+        self.server.data.begin(self.line.id);
         if let Some(command) = Command::find(SESSION_COMMANDS, name) {
             let action = command.accept(arguments)?;
             self.check_allowed(command.0)?;
@@ -89,7 +89,7 @@ impl<'a> ValkeySession<'a> {
             let pong = ["pong".into(), arguments.first().cloned().unwrap_or_default()];
             return Ok(one(Value::Array(pong.map(Value::Bulk).into())));
         }
-        self.server.data.run(action, arguments).map(one)
+        self.server.data.run(command.0, action, arguments).map(one)
     }
 
     /// RESP2 cannot tell a reply from a message, so a subscriber may do little else.
@@ -121,7 +121,7 @@ impl<'a> ValkeySession<'a> {
             ("proto", Value::Integer(version)),
             ("id", Value::Integer(self.line.id.into())),
             ("mode", Value::bulk("standalone")),
-            ("role", Value::bulk("master")),
+            ("role", Value::bulk(if self.server.data.is_replica() { "replica" } else { "master" })),
             ("modules", Value::Array(Vec::new())),
         ];
         Ok(Value::Map(facts.map(|(name, fact)| (Value::bulk(name), fact)).into()))

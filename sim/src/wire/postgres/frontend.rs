@@ -15,8 +15,8 @@ pub enum Frontend<'a> {
     SslRequest,
     /// Asks for GSSAPI encryption.
     GssEncRequest,
-    /// Asks to cancel what another connection is running.
-    Cancel,
+    /// Asks to cancel what another connection is running, given that one's process id.
+    Cancel(u32),
     /// Opens a session, with settings such as `user` and `database`.
     Startup(Vec<(&'a str, &'a str)>),
     /// Runs SQL by the simple protocol. A `ReadyForQuery` ends the answer.
@@ -108,7 +108,7 @@ impl<'a> Frontend<'a> {
     pub(super) fn read_opening(body: &'a [u8]) -> Result<Self, WireError> {
         let fields = &mut Reader(body);
         match fields.u32()? {
-            CANCEL_CODE => Ok(Self::Cancel),
+            CANCEL_CODE => fields.u32().map(Self::Cancel),
             SSL_CODE => Ok(Self::SslRequest),
             GSS_ENC_CODE => Ok(Self::GssEncRequest),
             version if version >> 16 == 3 => read_settings(fields).map(Self::Startup),

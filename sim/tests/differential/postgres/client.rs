@@ -106,7 +106,7 @@ impl Flight {
     }
 }
 
-pub struct Client(Link);
+pub struct Client(pub Link);
 
 impl Client {
     pub async fn open(link: Link) -> Self {

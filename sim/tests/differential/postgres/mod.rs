@@ -1,6 +1,7 @@
 //! The simulated Postgres answers as a real one does, message for message.
 
 pub mod client;
+mod lock;
 mod requests;
 
 use std::collections::BTreeSet;
@@ -23,6 +24,9 @@ pub fn trials() -> Vec<Trial> {
     vec![
         real("postgres::seeded_requests_get_the_same_answers", || block_on(seeded_requests())),
         real("postgres::a_restart_looks_the_same", || block_on(restart())),
+        real("postgres::a_statement_waits_for_a_lock_until_it_is_cancelled", || {
+            block_on(lock::cancelled())
+        }),
         plain("postgres::altered_sql_is_refused", || block_on(altered_sql())),
         plain("postgres::a_lease_and_a_key_end_on_the_dot", || block_on_paused(exact_ends())),
     ]

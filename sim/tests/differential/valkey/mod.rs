@@ -1,6 +1,7 @@
 //! The simulated Valkey answers as a real Valkey or Redis does, in RESP2 and in RESP3.
 
 mod requests;
+mod states;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -13,6 +14,7 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use self::requests::{CLAIM, Words, words};
+use self::states::{demoted, full};
 use crate::link::Link;
 use crate::trial::{assert_all_seen, block_on, block_on_paused, needing, plain, seeds};
 
@@ -26,6 +28,8 @@ pub fn trials() -> Vec<Trial> {
     vec![
         real("valkey::seeded_commands_get_the_same_answers", || block_on(seeded_commands())),
         real("valkey::a_restart_looks_the_same", || block_on(restart())),
+        real("valkey::a_full_server_refuses_the_same", || block_on(full())),
+        real("valkey::a_demoted_node_refuses_and_hears_the_same", || block_on(demoted())),
         plain("valkey::a_key_stays_through_its_last_millisecond", || block_on_paused(exact_end())),
         plain("valkey::a_runaway_script_fails_alone", || block_on(runaway_scripts())),
     ]

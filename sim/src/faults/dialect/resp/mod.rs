@@ -111,6 +111,8 @@ impl Resp {
             _ => {}
         }
         let is_error = has_failed_script || matches!(bytes.first(), Some(b'-' | b'!'));
+        effects.met_replica =
+            is_error && !effects.was_refused && bytes.windows(8).any(|word| word == b"READONLY");
         Frame { bytes, meaning: Meaning::Reply { is_error, is_last: true }, effects }
     }
 }

@@ -1,5 +1,6 @@
 //! Fills in each server's allowances, from what the harness did to it and the limits in its profile.
 
+mod load;
 mod notifier;
 mod store;
 
@@ -27,7 +28,9 @@ pub(in crate::judge) fn grant(
     let direct: Vec<Allowances> = grants.iter().map(|it| Allowances::new(&it.granted)).collect();
     let finish = |grant: &mut Grant<'_>| {
         grant.for_calls(&direct);
+        grant.for_timeouts();
         grant.for_failures_seen_late();
+        grant.for_overload();
         Allowances::new(&grant.granted)
     };
     grants.iter_mut().map(finish).collect()
@@ -51,7 +54,7 @@ impl Grant<'_> {
     fn allow_only(&mut self, covers: Covers, kind: Kind, cause: Cause, during: Span) {
         let may_be_endless = match kind {
             Kind::BackOff => self.limits.back_off == NEVER,
-            Kind::Relisten => self.limits.relisten == NEVER,
+            Kind::Relisten | Kind::Mute => self.limits.relisten == NEVER,
             _ => cause == Cause::Crash,
         };
         assert!(during.to < NEVER || may_be_endless, "{kind} for {cause} has no end");
@@ -72,11 +75,11 @@ impl Grant<'_> {
             _ if kind.is_notifier_fault() => self.for_notifier_fault(fault, in_force),
             Site::Store => self.for_store_fault(fault, in_force),
             Site::Database => {
-                if fault.is_outage_of(Some(self.setup.pair.store)) {
-                    self.for_store_outage(kind, in_force);
+                if fault.database == Some(self.setup.pair.store) {
+                    self.for_store_state(kind, in_force);
                 }
-                if fault.is_outage_of(self.setup.pair.notifier.database()) {
-                    self.for_broken_notifier(&[Kind::Deaf, Kind::Mute], cause, in_force);
+                if fault.database == self.setup.pair.notifier.database() {
+                    self.for_notifier_state(kind, in_force);
                 }
             }
             _ if kind == FaultKind::PauseServer => {

@@ -5,7 +5,7 @@ use crate::judge::allowance::{Cause, Covers, Kind};
 use crate::judge::case::Injection;
 use crate::judge::time::{Span, instant, micros, span};
 use crate::profile::Layout;
-use crate::terms::FaultKind::*;
+use crate::terms::FaultKind::{self, *};
 use crate::terms::Site;
 
 impl Grant<'_> {
@@ -32,6 +32,18 @@ impl Grant<'_> {
             }
         } else {
             self.for_broken_notifier(broken, cause, in_force);
+        }
+    }
+
+    /// A fault on the whole database that the notifier uses.
+    pub(super) fn for_notifier_state(&mut self, kind: FaultKind, in_force: Span) {
+        let cause = Cause::Fault(kind);
+        if kind.stops_database() {
+            self.for_broken_notifier(&[Kind::Deaf, Kind::Mute], cause, in_force);
+        } else if kind == FailOver {
+            // The wire cannot show it back sooner: the demoted node takes announcements as ever.
+            self.allow(Kind::Mute, cause, span(in_force.from, in_force.to + self.limits.relisten));
+            self.for_broken_notifier(&[], cause, in_force);
         }
     }
 

@@ -15,7 +15,7 @@ const SLOW_CALL_HOPS: Time = 4;
 impl Grant<'_> {
     pub(super) fn for_store_fault(&mut self, fault: &Injection<'_>, in_force: Span) {
         let cause = Cause::Fault(fault.plan.kind);
-        if matches!(fault.plan.kind, HoldCalls | HoldReplies) {
+        if matches!(fault.plan.kind, HoldCalls | HoldReplies | LimitCapacity) {
             return self.for_delay(Kind::Slow, cause, in_force);
         }
         for hit in fault.hits_on(self.server) {
@@ -29,14 +29,37 @@ impl Grant<'_> {
         }
     }
 
-    pub(super) fn for_store_outage(&mut self, kind: FaultKind, outage: Span) {
+    /// A fault on the whole database that holds the store.
+    pub(super) fn for_store_state(&mut self, kind: FaultKind, in_force: Span) {
+        let cause = Cause::Fault(kind);
+        if kind == LockTable {
+            self.for_delay(Kind::Slow, cause, in_force);
+            return self.for_stranded_backends(in_force);
+        }
         let doubled = match self.setup.server(self.server).behaviour.reconnects {
-            Reconnects::Doubling => outage.length(),
+            Reconnects::Doubling => in_force.length(),
             Reconnects::Steady => 0,
         };
-        self.for_failure(Cause::Fault(kind), span(outage.from, outage.to + doubled));
+        self.for_failure(cause, span(in_force.from, in_force.to + doubled));
         if kind == WipeDatabase {
-            self.allow(Kind::DataLoss, Cause::Fault(kind), outage);
+            self.allow(Kind::DataLoss, cause, in_force);
+        }
+    }
+
+    /// A server cannot always cancel what waits for a lock:
+    /// 1. Its statement is held on the way, or waits in the database while the server is killed.
+    /// 2. The cancel request finds nothing running, or is never sent.
+    /// 3. The backend stays until the lock is given up.
+    fn for_stranded_backends(&mut self, locked: Span) {
+        for fault in &self.facts.faults {
+            let kind = fault.plan.kind;
+            let hinders = matches!(kind, SlowStore | LimitCapacity | HoldCalls | HoldReplies)
+                || kind.site() == Site::Server && !kind.is_notifier_fault();
+            if let Some(both) =
+                self.in_force(fault).and_then(|it| it.overlap(locked)).filter(|_| hinders)
+            {
+                self.allow(Kind::Stranded, Cause::Fault(kind), span(both.from, locked.to));
+            }
         }
     }
 
@@ -80,9 +103,28 @@ impl Grant<'_> {
                 self.for_failure(cause, life);
             }
         }
-        for &(at, database) in &traffic.closed_connections_used {
+        for &(at, database) in &traffic.stale_connections_used {
             if database == self.setup.pair.store {
-                self.for_closed_connection(at);
+                self.for_stale_connection(at);
+            }
+        }
+    }
+
+    /// Delays that are each too short to give up on can add up, and a timeout has other victims:
+    /// 1. `a`'s call is held for 2 s by one fault, and its retry for 3 s by another.
+    /// 2. `a` gives up, and closes the connection.
+    /// 3. `b` has only just sent its call on that connection, and fails too.
+    pub(super) fn for_timeouts(&mut self) {
+        let (allowed, patience) = (Allowances::new(&self.granted), self.limits.patience);
+        let deadline = self.setup.server(self.server).behaviour.store_deadline.map_or(0, micros);
+        for call in &self.facts.traffic[usize::from(self.server)].calls {
+            let Some((lost, Fate::ReplyLost)) = call.ended else { continue };
+            let before = span(lost.at - deadline, lost.at);
+            if let Some(delay) = allowed.find(&[Kind::Slow], span(call.sent.at, lost.at))
+                && allowed.total(Kind::Slow, before) + allowed.total(Kind::Paused, before)
+                    >= patience
+            {
+                self.for_failure(delay.cause, span(lost.at, lost.at));
             }
         }
     }
@@ -132,14 +174,16 @@ impl Grant<'_> {
         self.facts.faults.iter().find(breaks).map(|fault| Cause::Fault(fault.plan.kind))
     }
 
-    /// A pool learns that the store closed a connection only when it next uses that one:
+    /// A pool learns that a connection is closed, or on a demoted node, only when it next uses it:
     /// 1. The store restarts at 0 s, and closes the server's idle connection.
     /// 2. At 60 s the server sends a claim on it, which fails.
     ///
     /// The allowance ends with the next call that gets through.
-    fn for_closed_connection(&mut self, used: Time) {
+    fn for_stale_connection(&mut self, used: Time) {
         let closers = self.facts.faults.iter().filter(|fault| {
-            fault.plan.kind.closes_connections() || fault.is_outage_of(Some(self.setup.pair.store))
+            let kind = fault.plan.kind;
+            kind.closes_connections()
+                || (kind.stops_database() || kind == FailOver) && fault.is_on_store(self.setup.pair)
         });
         let last_hit = |fault: &Injection<'_>, server: ServerId| {
             fault.hits_on(server).rfind(|hit| hit.at <= used).map(|hit| hit.at)
