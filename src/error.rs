@@ -11,6 +11,7 @@ use crate::{BoxError, Identity};
 pub struct Error {
     kind: ErrorKind,
     identity: Option<Identity>,
+    key_was_held: bool,
     cause: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
@@ -53,6 +54,10 @@ pub enum ErrorKind {
     Overloaded,
     /// An ending was retried in the background, and never got through. The key can run again.
     EndingAbandoned,
+    /// A handler answered with a success, and had not committed its transaction. The client got `500`.
+    NotCommitted,
+    /// A handler asked to commit under an attempt that had been taken or had ended.
+    AttemptGone,
 }
 
 impl ErrorKind {
@@ -81,6 +86,12 @@ impl ErrorKind {
             }
             Self::Overloaded => ("overloaded", "the store is overloaded"),
             Self::EndingAbandoned => ("ending-abandoned", "gave up retrying an ending"),
+            Self::NotCommitted => {
+                ("not-committed", "the handler answered with a success that it had not committed")
+            }
+            Self::AttemptGone => {
+                ("attempt-gone", "the request's attempt has been taken, committed or ended already")
+            }
             Self::ShuttingDown => ("shutting-down", "the server is shutting down"),
             Self::BadIdentity => ("bad-identity", "the request has no identity"),
             Self::HandlerFailed => ("handler-failed", "the handler gave no response"),
@@ -100,11 +111,15 @@ impl fmt::Display for ErrorKind {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind) -> Self {
-        Self { kind, identity: None, cause: None }
+        Self { kind, identity: None, key_was_held: false, cause: None }
     }
 
     pub(crate) fn about(self, identity: Identity) -> Self {
         Self { identity: Some(identity), ..self }
+    }
+
+    pub(crate) fn while_held(self, key_was_held: bool) -> Self {
+        Self { key_was_held, ..self }
     }
 
     pub(crate) fn because(self, cause: impl Into<BoxError>) -> Self {
@@ -119,6 +134,12 @@ impl Error {
     /// The record concerned, if there is exactly one.
     pub fn identity(&self) -> Option<Identity> {
         self.identity
+    }
+
+    /// For an error from [`begin`](crate::IdempotencyKeys::begin): whether the same request had been
+    /// seen running under the key. If so, its work may be under way or done.
+    pub fn key_was_held(&self) -> bool {
+        self.key_was_held
     }
 }
 

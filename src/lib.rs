@@ -32,18 +32,21 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | `layer` (default) | The module `layer`: a tower layer for axum and hyper |
-//! | `memory` (default), `postgres`, `valkey` | A module each, with a store and a notifier. Any store goes with any notifier. |
+//! | `layer`, `axum` (default) | The module `layer`: a tower layer for axum and hyper. With `axum`, it tells nested routes apart. |
+//! | `memory` (default), `postgres`, `sqlx`, `valkey` | A module each, with a store and a notifier. Any store goes with any notifier. |
 //! | `deadpool`, `cluster`, `tls` | `deadpool-postgres` pools, Valkey Cluster, and rustls |
+//! | `metrics` | Counters and histograms through the `metrics` crate |
 //! | `contract` | The module `contract`: checks for a store or notifier of your own |
 
+#[cfg(any(feature = "postgres", feature = "sqlx", feature = "valkey"))]
+mod backend;
 #[cfg(any(feature = "postgres", feature = "valkey"))]
 mod dial;
 mod engine;
 mod error;
 #[cfg(any(feature = "postgres", feature = "valkey"))]
 mod link;
-#[cfg(any(feature = "postgres", feature = "valkey"))]
+#[cfg(any(feature = "postgres", feature = "sqlx", feature = "valkey"))]
 mod listener;
 mod notifier;
 mod options;
@@ -60,6 +63,9 @@ pub mod layer;
 pub mod memory;
 #[cfg(feature = "postgres")]
 pub mod postgres;
+pub mod sql;
+#[cfg(feature = "sqlx")]
+pub mod sqlx;
 #[cfg(feature = "valkey")]
 pub mod valkey;
 
@@ -69,7 +75,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use dial::{Dialer, Endpoint, Stream};
 pub use engine::{Attempt, Builder, Ending, IdempotencyKeys, Outcome, Stats};
 pub use error::{Error, ErrorKind};
-#[cfg(any(feature = "postgres", feature = "valkey"))]
+#[cfg(any(feature = "postgres", feature = "sqlx", feature = "valkey"))]
 pub use listener::ListenError;
 pub use notifier::{Health, Notifier, Sink};
 pub use options::OptionError;

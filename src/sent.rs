@@ -19,13 +19,13 @@ pub(crate) fn observe<F: Future>(work: F) -> impl Future<Output = (F::Output, bo
 }
 
 /// The try is waiting for a connection. That does not take back what it sent earlier.
-#[cfg(any(feature = "postgres", feature = "valkey"))]
+#[cfg(any(feature = "postgres", feature = "sqlx", feature = "valkey"))]
 pub(crate) fn not_yet() {
     let _ = SENT.try_with(|sent| sent.set(sent.get().or(Some(false))));
 }
 
 /// The try is about to write its statement or script.
-#[cfg(any(feature = "postgres", feature = "valkey"))]
+#[cfg(any(feature = "postgres", feature = "sqlx", feature = "valkey"))]
 pub(crate) fn now() {
     let _ = SENT.try_with(|sent| sent.set(Some(true)));
 }

@@ -18,8 +18,8 @@ use crate::{Error, ErrorKind, Identity, StoredResponse, Token};
 #[must_use = "an attempt that is dropped holds its key until the lease ends"]
 pub struct Attempt {
     lease: Arc<Lease>,
-    /// Whether a caller got it. If not, no work was done and the key can be released.
-    delivered: bool,
+    /// True until a caller gets it, and while a transaction that holds all its work commits.
+    releases_on_drop: bool,
     /// Dropping this stops automatic renewal.
     renewal: Option<oneshot::Sender<()>>,
     _delays_shutdown: TaskTrackerToken,
@@ -55,11 +55,11 @@ impl Attempt {
     pub(super) fn new(lease: Arc<Lease>) -> Self {
         lease.engine.counters.running_attempts.add(1);
         let _delays_shutdown = lease.engine.work.token();
-        Self { lease, delivered: false, renewal: None, _delays_shutdown }
+        Self { lease, releases_on_drop: true, renewal: None, _delays_shutdown }
     }
 
-    pub(super) fn mark_delivered(&mut self) {
-        self.delivered = true;
+    pub(crate) fn release_on_drop(&mut self, release: bool) {
+        self.releases_on_drop = release;
     }
 
     /// The record that is held.
@@ -130,23 +130,19 @@ impl Attempt {
         Err(lease.report(Error::new(kind).because(cause)))
     }
 
-    #[cfg(feature = "postgres")]
     pub(crate) fn start_ending(&self) {
         self.lease.start_ending();
     }
 
     /// Announces or reports an ending that is already in the store, and stops renewal.
-    #[cfg(feature = "postgres")]
     pub(crate) fn ended_elsewhere(self, ending: Ending) {
         self.lease.ended(ending);
     }
 
-    #[cfg(feature = "postgres")]
     pub(crate) fn report(&self, error: Error) -> Error {
         self.lease.report(error)
     }
 
-    #[cfg(feature = "postgres")]
     pub(crate) fn store_deadline(&self) -> std::time::Duration {
         self.lease.engine.limits.store_deadline
     }
@@ -155,7 +151,7 @@ impl Attempt {
 impl Drop for Attempt {
     fn drop(&mut self) {
         self.lease.engine.counters.running_attempts.subtract_one();
-        if !self.delivered {
+        if self.releases_on_drop {
             Arc::clone(&self.lease).release_unused();
         }
     }

@@ -8,23 +8,24 @@ use tokio::time::Instant;
 use super::Engine;
 use super::calls::{Called, Failure, Plan};
 use super::lease::Lease;
-use super::waiters::GroupKey;
-use crate::{Claim, Token};
+use crate::protocol::Fingerprints;
+use crate::{BoxFuture, Claim, Identity, StoreError, Token};
 
 impl Engine {
     /// Gives the store's answer, with the token and lease end that go with `Claimed`. A claim that
     /// fails and may have been written all the same is released in the background.
     pub(super) async fn claim(
         self: &Arc<Self>,
-        key @ (identity, fingerprint): GroupKey,
+        identity: Identity,
+        fingerprints: &Fingerprints,
         plan: Plan,
     ) -> Result<(Claim, Token, Instant), Failure> {
         let token = Token::draw(&*self.random);
-        let claim = || self.store.claim(identity, fingerprint, token, self.lifetimes);
+        let claim = || self.try_claim(identity, fingerprints, token);
         let mut called = self.call(plan, claim).await;
         let took = called.ended - called.began;
         if called.result.as_ref().is_ok_and(|claim| self.is_stale(claim, took)) {
-            called = Box::pin(self.confirm(key, token)).await;
+            called = Box::pin(self.confirm(identity, fingerprints, token)).await;
         }
         let lease_end = called.ended + self.lifetimes.lease;
         if called.result.is_err() && called.in_doubt {
@@ -33,10 +34,41 @@ impl Engine {
         Ok((called.result?, token, lease_end))
     }
 
+    /// A store lets a request take over only under the record's own fingerprint. So a running record
+    /// with another accepted one is asked about again under that. The written one always goes first,
+    /// so that a key which has been freed gets it.
+    fn try_claim<'a>(
+        &'a self,
+        identity: Identity,
+        fingerprints: &'a Fingerprints,
+        token: Token,
+    ) -> BoxFuture<'a, Result<Claim, StoreError>> {
+        let claim =
+            move |fingerprint| self.store.claim(identity, fingerprint, token, self.lifetimes);
+        if fingerprints.accepted.is_empty() {
+            return claim(fingerprints.written);
+        }
+        Box::pin(async move {
+            match claim(fingerprints.written).await? {
+                Claim::Running(holder)
+                    if holder != fingerprints.written && fingerprints.contains(holder) =>
+                {
+                    claim(holder).await
+                }
+                answer => Ok(answer),
+            }
+        })
+    }
+
     /// Claims again under the same token, which starts the lease afresh or finds who took over.
-    async fn confirm(&self, (identity, fingerprint): GroupKey, token: Token) -> Called<Claim> {
+    async fn confirm(
+        &self,
+        identity: Identity,
+        fingerprints: &Fingerprints,
+        token: Token,
+    ) -> Called<Claim> {
         tracing::debug!(%identity, "confirming a claim whose lease may have ended");
-        let claim = move || self.store.claim(identity, fingerprint, token, self.lifetimes);
+        let claim = move || self.try_claim(identity, fingerprints, token);
         let confirm = || {
             Box::pin(async move {
                 let began = Instant::now();

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::{Arc, Weak};
 
 use super::Engine;
+use crate::protocol::Fingerprints;
 use crate::{
     Attempt, Builder, Error, ErrorKind, Fingerprint, Identity, Notifier, Stats, Store,
     StoredResponse, lock,
@@ -33,6 +34,8 @@ pub enum Outcome {
 impl IdempotencyKeys {
     /// Starts from a store, with no notifier and the default times.
     pub fn builder(store: impl Store) -> Builder {
+        #[cfg(feature = "metrics")]
+        let store = super::metrics::Timed(store);
         Builder::new(Box::new(store))
     }
 
@@ -48,25 +51,42 @@ impl IdempotencyKeys {
         identity: Identity,
         fingerprint: Fingerprint,
     ) -> Result<Outcome, Error> {
+        self.begin_any(identity, fingerprint.into()).await
+    }
+
+    /// Like [`begin`](Self::begin), for a request that a record may know by several fingerprints.
+    pub(crate) async fn begin_any(
+        &self,
+        identity: Identity,
+        fingerprints: Fingerprints,
+    ) -> Result<Outcome, Error> {
         let engine = &self.0;
+        #[cfg(feature = "metrics")]
+        let arrived = tokio::time::Instant::now();
         // Taken before the check, or a shutdown could finish between the two.
         let _delays_shutdown = engine.work.token();
-        if engine.work.is_closed() {
-            return Err(Error::new(ErrorKind::ShuttingDown).about(identity));
-        }
-        let mut outcome = engine.join((identity, fingerprint)).await?;
-        let (counter, name) = match &mut outcome {
-            Outcome::Run(attempt) => {
-                attempt.mark_delivered();
-                (&engine.counters.runs, "run")
-            }
-            Outcome::Replay(_) => (&engine.counters.replays, "replay"),
-            Outcome::Conflict => (&engine.counters.conflicts, "conflict"),
-            Outcome::Mismatch => (&engine.counters.mismatches, "mismatch"),
+        let mut outcome = if engine.work.is_closed() {
+            Err(Error::new(ErrorKind::ShuttingDown).about(identity))
+        } else {
+            engine.join(identity, fingerprints).await
         };
-        counter.add(1);
+        let (counter, name) = match &mut outcome {
+            Ok(Outcome::Run(attempt)) => {
+                attempt.release_on_drop(false);
+                (Some(&engine.counters.runs), "run")
+            }
+            Ok(Outcome::Replay(_)) => (Some(&engine.counters.replays), "replay"),
+            Ok(Outcome::Conflict) => (Some(&engine.counters.conflicts), "conflict"),
+            Ok(Outcome::Mismatch) => (Some(&engine.counters.mismatches), "mismatch"),
+            Err(error) => (None, error.kind().as_str()),
+        };
+        if let Some(counter) = counter {
+            counter.add(1);
+        }
+        #[cfg(feature = "metrics")]
+        engine.record_outcome(name, arrived);
         tracing::debug!(%identity, outcome = name, "began");
-        Ok(outcome)
+        outcome
     }
 
     /// The notifier in use, for its [`health`](Notifier::health) or to [`close`](Notifier::close) it.
@@ -85,6 +105,8 @@ impl IdempotencyKeys {
         notifier.attach(sink);
         let former = lock(&self.0.notifier).replace(notifier);
         lock(&self.0.waiters).wake_all();
+        #[cfg(feature = "metrics")]
+        self.0.record_health();
         former
     }
 

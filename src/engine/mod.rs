@@ -11,6 +11,8 @@ mod claims;
 mod concurrency;
 mod keys;
 mod lease;
+#[cfg(feature = "metrics")]
+mod metrics;
 mod pending;
 mod schedule;
 mod stats;
@@ -67,6 +69,8 @@ impl Engine {
     /// Runs the user's code, so no lock may be held.
     fn report(&self, error: &Error) {
         self.counters.errors.add(1);
+        #[cfg(feature = "metrics")]
+        self.record_error(error.kind());
         let identity = error.identity().map(tracing::field::display);
         tracing::warn!(kind = error.kind().as_str(), identity, "{error:#}");
         // A panic there must not cost a response or a waiter's next try.
@@ -92,6 +96,11 @@ impl Sink for Engine {
         self.counters.reconnects.add(1);
         tracing::info!("listening again");
         lock(&self.waiters).wake_all();
+    }
+
+    #[cfg(feature = "metrics")]
+    fn health_changed(&self) {
+        self.record_health();
     }
 
     fn failed(&self, error: BoxError) {

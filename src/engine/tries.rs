@@ -16,11 +16,17 @@ use super::calls::{Failure, Plan};
 use super::lease::Lease;
 use super::schedule::Schedule;
 use super::waiters::{Cause, GroupKey, Reply, Step, Try};
-use crate::{Attempt, Claim, Error, ErrorKind, Outcome, StoreError, lock};
+use crate::protocol::Fingerprints;
+use crate::{Attempt, Claim, Error, ErrorKind, Identity, Outcome, StoreError, lock};
 
 impl Engine {
     /// Joins the group before any claim is sent, so that no wake can fall between the two.
-    pub(super) fn join(self: &Arc<Self>, key: GroupKey) -> Registration<'_> {
+    pub(super) fn join(
+        self: &Arc<Self>,
+        identity: Identity,
+        fingerprints: Fingerprints,
+    ) -> Registration<'_> {
+        let key = (identity, fingerprints.combined());
         let (reply, answer) = oneshot::channel();
         let (id, new_group) = {
             // The clock is read under the lock, which keeps a group in order of deadline.
@@ -28,7 +34,11 @@ impl Engine {
             waiters.join(key, Instant::now() + self.wait, reply)
         };
         if let Some(changed) = new_group {
-            self.start(Claimer { engine: Arc::clone(self), key, changed, stopped: false }.run());
+            let engine = Arc::clone(self);
+            self.start(
+                Claimer { engine, key, fingerprints, changed, key_was_held: false, stopped: false }
+                    .run(),
+            );
         }
         Registration { engine: self, key, id, answer }
     }
@@ -64,7 +74,10 @@ impl Drop for Registration<'_> {
 struct Claimer {
     engine: Arc<Engine>,
     key: GroupKey,
+    fingerprints: Fingerprints,
     changed: Arc<Notify>,
+    /// Whether a try has found the request running, or set it running.
+    key_was_held: bool,
     stopped: bool,
 }
 
@@ -96,9 +109,9 @@ impl Claimer {
         step
     }
 
-    async fn send(&self, tried: Try) {
+    async fn send(&mut self, tried: Try) {
         let engine = &self.engine;
-        let (identity, fingerprint) = self.key;
+        let identity = self.key.0;
         if tried.cause != Cause::Arrival {
             engine.counters.polls.add(1);
         }
@@ -110,12 +123,12 @@ impl Claimer {
         } else {
             Plan::CLAIM
         };
-        match engine.claim(self.key, plan).await {
+        match engine.claim(identity, &self.fingerprints, plan).await {
             Ok((Claim::Claimed, token, end)) => {
                 self.hand_over(&tried, Lease::new(Arc::clone(engine), identity, token, end));
             }
             Ok((Claim::Running(holder) | Claim::Completed(holder, _), ..))
-                if holder != fingerprint =>
+                if !self.fingerprints.contains(holder) =>
             {
                 self.answer_all(&tried, || Ok(Outcome::Mismatch));
             }
@@ -130,7 +143,7 @@ impl Claimer {
     }
 
     /// An attempt that reaches nobody releases its key as it is dropped.
-    fn hand_over(&self, tried: &Try, lease: Arc<Lease>) {
+    fn hand_over(&mut self, tried: &Try, lease: Arc<Lease>) {
         let attempt = Attempt::new(lease);
         let winner = lock(&self.engine.waiters).take_oldest(tried);
         if let Some(winner) = winner {
@@ -139,11 +152,12 @@ impl Claimer {
         }
     }
 
-    fn keep_waiting(&self, tried: &Try) {
+    fn keep_waiting(&mut self, tried: &Try) {
+        self.key_was_held = true;
         let turned_away = lock(&self.engine.waiters).keep_waiting(tried);
         answer(turned_away.out_of_time, || Ok(Outcome::Conflict));
         if !turned_away.out_of_room.is_empty() {
-            let error = Error::new(ErrorKind::TooManyWaiters).about(self.key.0);
+            let error = self.error(ErrorKind::TooManyWaiters);
             self.engine.report(&error);
             answer(turned_away.out_of_room, || Err(error.clone()));
         }
@@ -155,7 +169,7 @@ impl Claimer {
         engine.counters.refusals.add(replies.len());
         let (in_flight, queued) = engine.admission.sizes();
         let pending = engine.counters.pending_endings.get();
-        let error = Error::new(ErrorKind::Overloaded).about(self.key.0).because(format!(
+        let error = self.error(ErrorKind::Overloaded).because(format!(
             "{overload} (calls in flight: {in_flight}, queued: {queued}, pending endings: {pending})"
         ));
         engine.report(&error);
@@ -166,11 +180,15 @@ impl Claimer {
     fn fail(&self, tried: &Try, cause: StoreError) {
         let only_a_wake = tried.cause == Cause::Wake;
         let kind = if only_a_wake { ErrorKind::WakeFailed } else { ErrorKind::ClaimFailed };
-        let error = Error::new(kind).about(self.key.0).because(cause);
+        let error = self.error(kind).because(cause);
         self.engine.report(&error);
         if !only_a_wake {
             self.answer_all(tried, || Err(error.clone()));
         }
+    }
+
+    fn error(&self, kind: ErrorKind) -> Error {
+        Error::new(kind).about(self.key.0).while_held(self.key_was_held)
     }
 
     fn answer_all(&self, tried: &Try, outcome: impl Fn() -> Result<Outcome, Error>) {

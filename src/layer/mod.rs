@@ -22,15 +22,26 @@
 //! A request with a key is read whole before it is claimed, and its response is read whole and
 //! stored before any of it is sent. Other requests stream through untouched.
 
+#[cfg(feature = "axum")]
+mod axum;
 mod body;
 mod current;
+mod exactly_once;
+mod fingerprint;
+mod headers;
+mod json;
 mod options;
+mod policy;
 mod refusal;
 mod run;
 mod service;
 
 pub use body::Body;
 pub use current::CurrentAttempt;
+pub use exactly_once::ExactlyOnce;
+pub use fingerprint::LegacyFingerprints;
+pub use json::json_by_value;
 pub use options::IdempotencyLayer;
+pub use policy::{NothingDone, refused_before_work};
 pub use refusal::Refusal;
 pub use service::Idempotency;

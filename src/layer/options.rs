@@ -7,12 +7,15 @@ use bytes::Bytes;
 use http::{HeaderName, Method, Response, StatusCode, request, response};
 use tower_layer::Layer;
 
-use super::{Idempotency, Refusal};
+use super::{Idempotency, LegacyFingerprints, Refusal};
 use crate::IdempotencyKeys;
+use crate::protocol::{KEY_HEADER, REPLAY_HEADER};
 
 const MEBIBYTE: usize = 1 << 20;
 
 type FromRequest = Arc<dyn Fn(&request::Parts) -> Option<String> + Send + Sync>;
+type RewriteBody = Arc<dyn Fn(&request::Parts, &[u8]) -> Option<Vec<u8>> + Send + Sync>;
+type Policy = Arc<dyn Fn(&response::Parts, Option<&[u8]>) -> bool + Send + Sync>;
 type WriteRefusal = Arc<dyn Fn(&Refusal) -> Response<Bytes> + Send + Sync>;
 
 /// Runs each request that has an `Idempotency-Key` once, and replays its response to duplicates.
@@ -29,11 +32,16 @@ pub struct IdempotencyLayer {
     pub(super) target: FromRequest,
     pub(super) methods: Vec<Method>,
     pub(super) fingerprint_headers: Vec<HeaderName>,
+    pub(super) fingerprint_body: RewriteBody,
+    pub(super) legacy_fingerprints: LegacyFingerprints,
+    pub(super) key_header: HeaderName,
+    pub(super) replay_header: HeaderName,
+    pub(super) store_headers: Arc<dyn Fn(&HeaderName) -> bool + Send + Sync>,
     pub(super) require_key: bool,
     pub(super) auto_renew: bool,
     pub(super) max_request_bytes: usize,
     pub(super) max_response_bytes: usize,
-    pub(super) release_when: Arc<dyn Fn(&response::Parts) -> bool + Send + Sync>,
+    pub(super) release_when: Policy,
     pub(super) refuse_with: WriteRefusal,
 }
 
@@ -51,11 +59,16 @@ impl IdempotencyLayer {
             target: Arc::new(|_| None),
             methods: vec![Method::POST, Method::PATCH],
             fingerprint_headers: Vec::new(),
+            fingerprint_body: Arc::new(|_, _| None),
+            legacy_fingerprints: LegacyFingerprints::default(),
+            key_header: KEY_HEADER,
+            replay_header: REPLAY_HEADER,
+            store_headers: Arc::new(|_| true),
             require_key: false,
             auto_renew: false,
             max_request_bytes: MEBIBYTE,
             max_response_bytes: MEBIBYTE,
-            release_when: Arc::new(|response| response.status == StatusCode::TOO_MANY_REQUESTS),
+            release_when: Arc::new(|response, _| response.status == StatusCode::TOO_MANY_REQUESTS),
             refuse_with: Arc::new(Refusal::to_response),
         }
     }
@@ -70,10 +83,10 @@ impl IdempotencyLayer {
     }
 
     /// Gives the path and query that the client sent, where a router further out has changed them.
-    /// Default, and for `None`: the request's URI.
+    /// Default, and for `None`: axum's `OriginalUri`, or else the request's URI.
     ///
-    /// Under axum's `nest`, `/a/pay` and `/b/pay` both arrive as `/pay`, and would pass for each
-    /// other. Read `OriginalUri` from the extensions there.
+    /// Without the `axum` feature, `/a/pay` and `/b/pay` both arrive under a `nest` as `/pay`, and
+    /// pass for each other unless this is set.
     pub fn target(
         self,
         target: impl Fn(&request::Parts) -> Option<String> + Send + Sync + 'static,
@@ -89,6 +102,38 @@ impl IdempotencyLayer {
     /// The headers that, with method, target and body, make a request what it is. Default: none.
     pub fn fingerprint_headers(self, names: impl IntoIterator<Item = HeaderName>) -> Self {
         Self { fingerprint_headers: names.into_iter().collect(), ..self }
+    }
+
+    /// Gives the bytes to hash in place of the body, or `None` for the body itself. Two bodies that
+    /// give the same bytes count as one request. The handler gets the body as it was sent.
+    /// [`json_by_value`](super::json_by_value) is such a hook. Default: the body itself.
+    pub fn fingerprint_body(
+        self,
+        rewrite: impl Fn(&request::Parts, &[u8]) -> Option<Vec<u8>> + Send + Sync + 'static,
+    ) -> Self {
+        Self { fingerprint_body: Arc::new(rewrite), ..self }
+    }
+
+    /// Whether a record with an earlier form of the request's fingerprint counts as the same
+    /// request. Default: [`LegacyFingerprints::Accept`].
+    pub fn legacy_fingerprints(self, legacy_fingerprints: LegacyFingerprints) -> Self {
+        Self { legacy_fingerprints, ..self }
+    }
+
+    /// The request header that holds the key. Default: `Idempotency-Key`.
+    pub fn key_header(self, key_header: HeaderName) -> Self {
+        Self { key_header, ..self }
+    }
+
+    /// The response header that is `true` on a replay. Default: `Idempotent-Replayed`.
+    pub fn replay_header(self, replay_header: HeaderName) -> Self {
+        Self { replay_header, ..self }
+    }
+
+    /// Which response headers are stored and replayed. The first caller gets them all. Keep
+    /// `Content-Type` and `Content-Encoding`, without which a body cannot be read. Default: all.
+    pub fn store_headers(self, keep: impl Fn(&HeaderName) -> bool + Send + Sync + 'static) -> Self {
+        Self { store_headers: Arc::new(keep), ..self }
     }
 
     /// Whether a request with no key is refused, if it has one of the [`methods`](Self::methods).
@@ -115,10 +160,20 @@ impl IdempotencyLayer {
     }
 
     /// Which responses free the key instead of being stored. Choose only those which mean that
-    /// nothing was done. Default: `429`.
+    /// nothing was done, as [`refused_before_work`](super::refused_before_work) does. A response that
+    /// is marked [`NothingDone`](super::NothingDone) frees it under any policy. Default: `429`.
     pub fn release_when(
         self,
         policy: impl Fn(&response::Parts) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.release_when_body(move |response, _| policy(response))
+    }
+
+    /// In place of [`release_when`](Self::release_when), a policy that sees the body too. The body
+    /// is `None` if it is past [`max_response_bytes`](Self::max_response_bytes).
+    pub fn release_when_body(
+        self,
+        policy: impl Fn(&response::Parts, Option<&[u8]>) -> bool + Send + Sync + 'static,
     ) -> Self {
         Self { release_when: Arc::new(policy), ..self }
     }

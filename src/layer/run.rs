@@ -12,8 +12,9 @@ use http::{Request, Response};
 use http_body::Body as HttpBody;
 use tower_service::Service;
 
-use super::{Body, CurrentAttempt, IdempotencyLayer, Refusal};
-use crate::{Attempt, BoxError, Error, ErrorKind, Identity, StoredResponse};
+use super::current::State;
+use super::{Body, CurrentAttempt, IdempotencyLayer, NothingDone, Refusal};
+use crate::{Attempt, BoxError, Error, ErrorKind, StoredResponse};
 
 pub(super) async fn run<S, Out>(
     layer: Arc<IdempotencyLayer>,
@@ -25,7 +26,6 @@ where
     S: Service<Request<Body>, Response = Response<Out>>,
     Out: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {
-    let run = Run { layer: &layer, identity: attempt.identity() };
     if layer.auto_renew {
         attempt.keep_renewed();
     }
@@ -34,45 +34,53 @@ where
         let _ = attempt.release().await;
         return Err(error);
     }
-    let current = CurrentAttempt::new(attempt);
+    let current = CurrentAttempt::new(layer, attempt);
     request.extensions_mut().insert(current.clone());
-    let handled = async {
-        let response = inner.call(request).await?.map(Body::streaming);
-        Ok(match current.take() {
-            Some(attempt) => run.end(attempt, response).await,
-            None => response,
-        })
-    };
-    let handled = AssertUnwindSafe(handled).catch_unwind().await;
-    // Renewal must stop even if the handler left a clone of the extension somewhere.
-    drop(current.take());
-    match handled {
-        Ok(Ok(response)) => Ok(response),
+    let handler = async { Ok(inner.call(request).await?.map(Body::streaming)) };
+    let (answer, has_response) = match AssertUnwindSafe(handler).catch_unwind().await {
+        Ok(Ok(response)) => (Ok(response), true),
         Ok(Err(error)) => {
-            run.report(Error::new(ErrorKind::HandlerFailed).because("it returned an error"));
-            Err(error)
+            current.report(Error::new(ErrorKind::HandlerFailed).because("it returned an error"));
+            (Err(error), false)
         }
-        Err(_) => Ok(run.fail("it panicked")),
+        Err(_) => (Ok(current.fail("it panicked")), false),
+    };
+    match current.finish() {
+        State::Running(attempt) if has_response => {
+            // The response's body and the policy are the user's code too.
+            let ended = AssertUnwindSafe(current.end(attempt, answer?)).catch_unwind().await;
+            Ok(ended.unwrap_or_else(|_| current.fail("it panicked")))
+        }
+        State::Running(_) | State::Taken => answer,
+        State::Uncommitted(attempt) => {
+            if let Some(attempt) = attempt {
+                let _ = attempt.release().await;
+            }
+            answer.map(|response| current.unless_false_success(response))
+        }
+        State::Committed(response) => Ok(response.map(Body::full)),
     }
 }
 
-struct Run<'a> {
-    layer: &'a IdempotencyLayer,
-    identity: Identity,
-}
-
-impl Run<'_> {
+impl CurrentAttempt {
     /// The caller gets the handler's response however the ending goes. The engine reports failures.
     async fn end(&self, attempt: Attempt, response: Response<Body>) -> Response<Body> {
+        if is_marked_nothing_done(&response) {
+            let _ = attempt.release().await;
+            return response;
+        }
         let (head, mut body) = response.into_parts();
         let Ok(bytes) = body.buffer(self.layer.max_response_bytes).await else {
             return self.fail("its response body broke off");
         };
-        let is_whole = bytes.is_some();
-        match StoredResponse::new(head.status, &head.headers, bytes.unwrap_or_default()) {
-            Err(cause) => self.report(Error::new(ErrorKind::ResponseUnstorable).because(cause)),
-            Ok(_) if (self.layer.release_when)(&head) => drop(attempt.release().await),
-            Ok(stored) if is_whole => drop(attempt.complete(stored).await),
+        match self.layer.to_stored(&head, bytes.clone().unwrap_or_default()) {
+            Err(cause) => {
+                drop(self.report(Error::new(ErrorKind::ResponseUnstorable).because(cause)))
+            }
+            Ok(_) if (self.layer.release_when)(&head, bytes.as_deref()) => {
+                drop(attempt.release().await)
+            }
+            Ok(stored) if bytes.is_some() => drop(attempt.complete(stored).await),
             Ok(_) => self.complete_with_stand_in(attempt).await,
         }
         Response::from_parts(head, body)
@@ -84,16 +92,28 @@ impl Run<'_> {
         let (head, body) = (self.layer.refuse_with)(&Refusal::ResponseTooLarge).into_parts();
         match StoredResponse::new(head.status, &head.headers, body) {
             Ok(stand_in) => drop(attempt.complete(stand_in).await),
-            Err(cause) => self.report(Error::new(ErrorKind::ResponseUnstorable).because(cause)),
+            Err(cause) => {
+                drop(self.report(Error::new(ErrorKind::ResponseUnstorable).because(cause)))
+            }
         }
+    }
+
+    /// The work was not committed, so the client must not hear that it was done.
+    fn unless_false_success(&self, response: Response<Body>) -> Response<Body> {
+        let status = response.status();
+        if (status.is_success() || status.is_redirection()) && !is_marked_nothing_done(&response) {
+            self.report(Error::new(ErrorKind::NotCommitted));
+            return self.layer.refuse(&Refusal::Internal);
+        }
+        response
     }
 
     fn fail(&self, how: &'static str) -> Response<Body> {
         self.report(Error::new(ErrorKind::HandlerFailed).because(how));
         self.layer.refuse(&Refusal::Internal)
     }
+}
 
-    fn report(&self, error: Error) {
-        self.layer.keys.report(&error.about(self.identity));
-    }
+fn is_marked_nothing_done(response: &Response<Body>) -> bool {
+    response.extensions().get::<NothingDone>().is_some()
 }

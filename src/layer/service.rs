@@ -13,7 +13,8 @@ use tracing::Instrument;
 
 use super::{Body, CurrentAttempt, IdempotencyLayer, Refusal, run};
 use crate::engine::Unstoppable;
-use crate::{BoxError, BoxFuture, Error, ErrorKind, Fingerprint, Identity, Key, Outcome};
+use crate::protocol::KEY_HEADER;
+use crate::{BoxError, BoxFuture, Error, ErrorKind, Identity, Key, Outcome};
 
 /// The service that [`IdempotencyLayer`] makes.
 ///
@@ -78,16 +79,19 @@ where
         mut body: Body,
     ) -> impl Future<Output = Result<Response<Body>, S::Error>> {
         async move {
-            let fingerprint = match body.buffer(self.layer.max_request_bytes).await {
-                Ok(Some(bytes)) => self.layer.fingerprint(&head, &bytes),
+            let fingerprints = match body.buffer(self.layer.max_request_bytes).await {
+                Ok(Some(bytes)) => self.layer.fingerprints(&head, &bytes),
                 Ok(None) => return Ok(self.layer.refuse(&Refusal::RequestTooLarge)),
                 Err(_) => return Ok(self.layer.refuse(&Refusal::UnreadableBody)),
             };
-            let attempt = match self.layer.keys.begin(identity, fingerprint).await {
+            let attempt = match self.layer.keys.begin_any(identity, fingerprints).await {
                 Ok(Outcome::Run(attempt)) => attempt,
-                Ok(Outcome::Replay(stored)) => return Ok(stored.to_replay().map(Body::full)),
+                Ok(Outcome::Replay(stored)) => return Ok(self.layer.to_replay(&stored)),
                 Ok(Outcome::Conflict) => return Ok(self.layer.refuse(&Refusal::Conflict)),
                 Ok(Outcome::Mismatch) => return Ok(self.layer.refuse(&Refusal::Mismatch)),
+                Err(error) if error.key_was_held() => {
+                    return Ok(self.layer.refuse(&Refusal::OutcomeUnknown));
+                }
                 Err(_) => return Ok(self.layer.refuse(&Refusal::Unavailable)),
             };
             // Up to here a client that disconnects takes its request with it. From here it does not.
@@ -104,8 +108,9 @@ impl IdempotencyLayer {
         if !self.methods.contains(&head.method) {
             return Ok(None);
         }
-        let Some(key) = Key::from_headers(&head.headers).map_err(Refusal::BadKey)? else {
-            return if self.require_key { Err(Refusal::MissingKey) } else { Ok(None) };
+        let key = Key::from_header(&head.headers, &self.key_header);
+        let Some(key) = key.map_err(Refusal::BadKey)? else {
+            return if self.require_key { Err(self.missing_key()) } else { Ok(None) };
         };
         let scope = (self.scope)(head).ok_or(Refusal::NoScope)?;
         let operation = (self.operation)(head);
@@ -118,18 +123,11 @@ impl IdempotencyLayer {
         Ok((held != Some(identity)).then_some(identity))
     }
 
-    fn fingerprint(&self, head: &Parts, body: &[u8]) -> Fingerprint {
-        let original = (self.target)(head);
-        let target = original
-            .as_deref()
-            .unwrap_or(head.uri.path_and_query().map_or("/", |target| target.as_str()));
-        Fingerprint::new(
-            head.method.as_str(),
-            target,
-            &head.headers,
-            &self.fingerprint_headers,
-            body,
-        )
+    fn missing_key(&self) -> Refusal {
+        if self.key_header == KEY_HEADER {
+            return Refusal::MissingKey;
+        }
+        Refusal::MissingKeyIn(self.key_header.clone())
     }
 
     pub(super) fn refuse(&self, refusal: &Refusal) -> Response<Body> {

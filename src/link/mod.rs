@@ -5,15 +5,10 @@ mod shared;
 #[cfg(feature = "tls")]
 pub(crate) mod tls;
 
-use std::time::Duration;
-
 use tokio::task::JoinHandle;
 
 use crate::{BoxError, Dialer, Endpoint, Stream};
 pub(crate) use shared::{Link, Shared};
-
-/// The table, key prefix and channel unless others are set.
-pub(crate) const DEFAULT_NAME: &str = "idempotency_keys";
 
 /// The task that moves a connection's bytes. Ending it closes the socket at once, where a client
 /// that is only dropped would wait for replies that may never come.
@@ -56,20 +51,4 @@ pub(crate) async fn dial(
         }
         Endpoint::Unix(path) => format!("cannot connect to {}: {error}", path.display()).into(),
     })
-}
-
-/// Gives `work` a deadline. `what` names it in the error.
-pub(crate) async fn within<T>(
-    deadline: Duration,
-    what: &str,
-    work: impl Future<Output = Result<T, BoxError>>,
-) -> Result<T, BoxError> {
-    let outcome = tokio::time::timeout(deadline, work).await;
-    outcome.map_err(|_| BoxError::from(format!("{what} took over {deadline:?}")))?
-}
-
-/// Whole milliseconds, capped at a thousand years so that no server's clock arithmetic overflows.
-pub(crate) fn millis(duration: Duration) -> i64 {
-    const CAP: i64 = 1000 * 365 * 24 * 60 * 60 * 1000;
-    i64::try_from(duration.as_millis()).map_or(CAP, |millis| millis.min(CAP))
 }

@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{Inbox, Publisher, Role, Settings, Subscription};
-use crate::link::within;
+use crate::backend::within;
 use crate::{BoxError, Health, Identity, Sink};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);

@@ -55,6 +55,8 @@ impl Inbox {
         let mut state = lock(&self.state);
         if state.health != Health::Closed {
             state.health = health;
+            drop(state);
+            self.sinks.health_changed();
         }
     }
 }

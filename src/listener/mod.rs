@@ -13,7 +13,9 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
-use crate::link::{DEFAULT_NAME, within};
+use crate::backend::DEFAULT_NAME;
+#[cfg(any(feature = "postgres", feature = "valkey"))]
+use crate::backend::within;
 use crate::random::SystemRandom;
 use crate::{BoxError, BoxFuture, Health, Identity, Notifier, OptionError, Random, Sink, lock};
 pub(crate) use healing::Subscriber;
@@ -119,6 +121,7 @@ struct Task {
 
 impl Listener {
     /// Listens on the caller's connection, once `subscribe` has put the subscription in force.
+    #[cfg(any(feature = "postgres", feature = "valkey"))]
     pub async fn given<S: Subscription>(
         inbox: Arc<Inbox>,
         publisher: impl Publisher,
@@ -155,6 +158,7 @@ impl Listener {
     }
 }
 
+#[cfg(any(feature = "postgres", feature = "valkey"))]
 async fn hear_until_stopped(
     mut subscription: impl Subscription,
     inbox: Arc<Inbox>,

@@ -45,6 +45,7 @@ impl Notifier for MemoryNotifier {
 
     fn close(&self) -> BoxFuture<'_, Result<(), BoxError>> {
         self.0.closed.store(true, Ordering::Relaxed);
+        self.0.sinks.health_changed();
         Box::pin(ready(Ok(())))
     }
 }

@@ -1,11 +1,11 @@
 //! What the engine asks of a notifier, and how a notifier talks back.
 
-#[cfg(any(feature = "memory", feature = "postgres", feature = "valkey"))]
+#[cfg(any(feature = "memory", feature = "postgres", feature = "sqlx", feature = "valkey"))]
 mod sinks;
 
 use std::sync::{Arc, Weak};
 
-#[cfg(any(feature = "memory", feature = "postgres", feature = "valkey"))]
+#[cfg(any(feature = "memory", feature = "postgres", feature = "sqlx", feature = "valkey"))]
 pub(crate) use sinks::Sinks;
 
 use crate::{BoxError, BoxFuture, Identity};
@@ -77,4 +77,7 @@ pub trait Sink: Send + Sync + 'static {
 
     /// The listener failed or is deaf. Goes to `on_error`, so it must hold no password.
     fn failed(&self, error: BoxError);
+
+    /// [`Notifier::health`] may have changed. It is read again at once, so hold no lock of it.
+    fn health_changed(&self) {}
 }

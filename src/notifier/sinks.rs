@@ -44,6 +44,10 @@ impl Sink for Sinks {
         self.each(|sink| sink.reconnected());
     }
 
+    fn health_changed(&self) {
+        self.each(|sink| sink.health_changed());
+    }
+
     fn failed(&self, error: BoxError) {
         let mut attached = lock(&self.0);
         if attached.sinks.is_empty() {

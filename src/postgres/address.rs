@@ -15,8 +15,9 @@ use {
 use super::failure::plain;
 use super::session::{Messages, pump, start};
 use super::{cancel, statements, url};
+use crate::backend::within;
 use crate::dial::{Keepalive, SystemDialer};
-use crate::link::{Driver, Link, dial, within};
+use crate::link::{Driver, Link, dial};
 use crate::{BoxError, Dialer, Endpoint, OptionError};
 
 const DEFAULT_PORT: u16 = 5432;

@@ -11,8 +11,9 @@ use tokio_postgres::{CancelToken, Client, NoTls};
 
 use super::Address;
 use super::failure::plain;
+use crate::backend::within;
 use crate::engine::spawn_if_possible;
-use crate::link::{Link, within};
+use crate::link::Link;
 use crate::{BoxError, BoxFuture, Stream};
 
 const SEND_DEADLINE: Duration = Duration::from_secs(2);

@@ -9,11 +9,8 @@ use tokio_postgres::{Client, Error, Row};
 use super::cancel;
 use super::failure::{classify, is_collision, leaves_reusable};
 use super::statements::Statement;
+use crate::sql::driver::COLLISIONS;
 use crate::{BoxError, BoxFuture, StoreError, lock, sent};
-
-/// How often a statement is sent at once when it keeps meeting other transactions. After that, the
-/// engine's retries take over, which pause.
-const COLLISIONS: usize = 2;
 
 /// A pool of your own. The `deadpool` feature implements it for `deadpool_postgres::Pool`.
 pub trait Pool: Send + Sync + 'static {

@@ -20,12 +20,15 @@ mod cancel;
 mod connections;
 #[cfg(feature = "deadpool")]
 mod deadpool;
+#[cfg(feature = "layer")]
+mod exactly_once;
 mod failure;
 mod notifier;
 mod pool;
 mod session;
 mod statements;
 mod store;
+mod table;
 mod tls_files;
 mod transaction;
 mod unlogged;
@@ -33,21 +36,7 @@ mod url;
 
 pub use address::Address;
 pub use connections::{Connections, Pool, Pooled};
+#[cfg(feature = "layer")]
+pub use exactly_once::PostgresTransaction;
 pub use notifier::{PostgresNotifier, PostgresNotifierBuilder};
 pub use store::{PostgresStore, PostgresStoreBuilder};
-
-use crate::OptionError;
-
-/// Postgres would cut a longer name short without a word, and two names could then meet.
-fn check_name(option: &'static str, name: &str) -> Result<(), OptionError> {
-    if !(1..=63).contains(&name.len()) {
-        return Err(OptionError::new(
-            option,
-            format!("must be 1 to 63 bytes long, and is {}", name.len()),
-        ));
-    }
-    if name.contains('\0') {
-        return Err(OptionError::new(option, "must not hold a NUL character"));
-    }
-    Ok(())
-}

@@ -11,9 +11,10 @@ use super::address::Connected;
 use super::connections::send;
 use super::failure::{leaves_reusable, plain};
 use super::session::{Messages, messages, pump};
-use super::{Address, Connections, cancel, check_name, statements};
+use super::{Address, Connections, cancel, statements};
 use crate::link::{Driver, Link, Shared};
 use crate::listener::{Inbox, Listener, Publisher, Settings, Subscriber, Subscription, notifier};
+use crate::sql::check_name;
 use crate::{BoxError, BoxFuture, Identity, ListenError, OptionError};
 
 /// Announces with `pg_notify` and hears with `LISTEN`. It works with any store.

@@ -4,34 +4,33 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use tokio::sync::Semaphore;
-use tokio_postgres::Row;
-use tokio_postgres::types::FromSql;
+use tokio_postgres::types::{FromSql, ToSql};
+use tokio_postgres::{Column, Row};
 
 use super::connections::{Parameters, Reply};
 use super::pool::OwnPool;
 use super::statements::{self, Statement};
 use super::unlogged::Unlogged;
-use super::{Address, Connections, check_name};
-use crate::link::{DEFAULT_NAME, millis};
+use super::{Address, Connections};
+use crate::backend::{DEFAULT_NAME, millis};
+use crate::sql::driver::{STALE_READS, always_stale, obstacle, unreadable};
+use crate::sql::{Completion, Table};
 use crate::{
     BoxFuture, Claim, Fingerprint, Identity, Lifetimes, OptionError, Store, StoreError,
     StoredResponse, Token, sent,
 };
 
-/// How often a claim reads again after losing its write. Each time, some other write has won.
-const STALE_READS: usize = 16;
-
 /// Keeps records in a Postgres table. Clones share their connections.
 #[derive(Clone)]
-pub struct PostgresStore(Arc<Inner>);
+pub struct PostgresStore(pub(super) Arc<Inner>);
 
-struct Inner {
-    connections: Connections,
+pub(super) struct Inner {
+    pub connections: Connections,
     /// Keeps claims from filling the pool's own queue, where they would be ahead of endings. One
     /// engine sees to that itself, but the pool may be yours or the store shared.
     claim_turns: Semaphore,
     max_calls: usize,
-    table: String,
+    pub table: Table,
     prepared: bool,
     claim: Statement,
     complete: Statement,
@@ -96,7 +95,7 @@ impl PostgresStoreBuilder {
         connections: Connections,
         max_calls: usize,
     ) -> Result<PostgresStore, OptionError> {
-        check_name("table", &self.table)?;
+        let table = Table::new(&self.table)?;
         if self.max_connections == 0 {
             return Err(OptionError::new("max_connections", "must be at least 1"));
         }
@@ -105,11 +104,11 @@ impl PostgresStoreBuilder {
             max_calls,
             claim_turns: Semaphore::new(self.max_connections.min(Semaphore::MAX_PERMITS)),
             prepared: self.prepared,
-            claim: statements::claim(&self.table),
-            complete: statements::complete(&self.table),
-            release: statements::release(&self.table),
-            renew: statements::renew(&self.table),
-            table: self.table,
+            claim: statements::claim(&table),
+            complete: statements::complete(&table),
+            release: statements::release(&table),
+            renew: statements::renew(&table),
+            table,
         })))
     }
 }
@@ -118,54 +117,6 @@ impl PostgresStore {
     /// Starts from the default options.
     pub fn builder() -> PostgresStoreBuilder {
         PostgresStoreBuilder { table: DEFAULT_NAME.to_owned(), prepared: true, max_connections: 16 }
-    }
-
-    /// Creates the table if it is not there. Any number of servers may do so at once.
-    ///
-    /// It has no deadline of its own, and is safe to drop.
-    ///
-    /// # Errors
-    /// If Postgres cannot be reached, or refuses.
-    pub async fn create_table(&self) -> Result<(), StoreError> {
-        let Inner { connections, table, .. } = &*self.0;
-        // `IF NOT EXISTS` needs the right to create, and looks in the first schema of the path only.
-        if connections.run_simple(&statements::find_table(table)).await.is_ok() {
-            return Ok(());
-        }
-        connections.run_simple(&statements::create_table(table)).await
-    }
-
-    /// Deletes the rows of keys that have ended, and says how many. They already count as absent, so
-    /// this only frees space.
-    ///
-    /// Each transaction deletes at most `batch_size` rows (at least one), and skips locked rows.
-    /// It has no deadline of its own, and is safe to drop.
-    ///
-    /// # Errors
-    /// If Postgres cannot be reached, or refuses. Earlier batches stay deleted.
-    pub async fn delete_expired(&self, batch_size: u32) -> Result<u64, StoreError> {
-        let (statement, batch_size) =
-            (statements::delete_expired(&self.0.table), batch_size.max(1));
-        let (mut after, mut deleted) = (Vec::<u8>::new(), 0);
-        loop {
-            // Unprepared, so that the plan suits the table as it is now.
-            let batch = self
-                .0
-                .connections
-                .run(&statement, &[&after, &i64::from(batch_size)], false)
-                .await?;
-            deleted += batch.affected;
-            if batch.affected < u64::from(batch_size) {
-                return Ok(deleted);
-            }
-            for row in &batch.rows {
-                after = after.max(column(row, 0)?);
-            }
-        }
-    }
-
-    pub(super) fn complete_statement(&self) -> &Statement {
-        &self.0.complete
     }
 
     async fn run(
@@ -201,7 +152,7 @@ impl Store for PostgresStore {
                     return read_claim(row);
                 }
             }
-            Err(StoreError::transient("postgres: the record changed during every try to claim it"))
+            Err(always_stale())
         })
     }
 
@@ -212,8 +163,9 @@ impl Store for PostgresStore {
         response: StoredResponse,
     ) -> BoxFuture<'_, Result<bool, StoreError>> {
         Box::pin(async move {
-            let completion = Completion::new(identity, token, &response);
-            Ok(self.run(&self.0.complete, &completion.parameters()).await?.affected > 0)
+            let record = Completion::new(identity, token, response);
+            Ok(self.run(&self.0.complete, &Completing::new(&record).parameters()).await?.affected
+                > 0)
         })
     }
 
@@ -256,27 +208,16 @@ impl std::fmt::Debug for PostgresStore {
 }
 
 /// The parameters of the statement that completes.
-pub(super) struct Completion<'a> {
-    identity: Vec<u8>,
-    token: String,
-    status: i16,
-    headers: Unlogged<String>,
-    body: Unlogged<&'a [u8]>,
-}
+pub(super) struct Completing<'a>(&'a [u8], &'a str, i16, Unlogged<&'a str>, Unlogged<&'a [u8]>);
 
-impl<'a> Completion<'a> {
-    pub fn new(identity: Identity, token: Token, response: &'a StoredResponse) -> Self {
-        Self {
-            identity: identity.as_bytes().to_vec(),
-            token: token.to_string(),
-            status: response.status().as_u16().cast_signed(),
-            headers: Unlogged(response.headers_json()),
-            body: Unlogged(response.body()),
-        }
+impl<'a> Completing<'a> {
+    pub fn new(record: &'a Completion) -> Self {
+        let (headers, body) = (Unlogged(record.headers()), Unlogged(record.body()));
+        Self(record.identity(), record.token(), record.status(), headers, body)
     }
 
-    pub fn parameters(&self) -> [&(dyn tokio_postgres::types::ToSql + Sync); 5] {
-        [&self.identity, &self.token, &self.status, &self.headers, &self.body]
+    pub fn parameters(&self) -> [&(dyn ToSql + Sync); 5] {
+        [&self.0, &self.1, &self.2, &self.3, &self.4]
     }
 }
 
@@ -284,26 +225,14 @@ fn read_claim(row: &Row) -> Result<Claim, StoreError> {
     if column(row, 0)? {
         return Ok(Claim::Claimed);
     }
-    let bytes = column::<&[u8]>(row, 1)?
-        .try_into()
-        .map_err(|_| corrupt("the fingerprint is not 32 bytes"))?;
-    let fingerprint = Fingerprint::from_bytes(bytes);
-    let Some(status) = column::<Option<i16>>(row, 2)? else {
-        return Ok(Claim::Running(fingerprint));
+    let response = match column(row, 2)? {
+        Some(status) => Some((status, column(row, 3)?, column(row, 4)?)),
+        None => None,
     };
-    let (headers, body): (&str, Vec<u8>) = (column(row, 3)?, column(row, 4)?);
-    let response = StoredResponse::decode(status.cast_unsigned(), headers.as_bytes(), body)
-        .map_err(corrupt)?;
-    Ok(Claim::Completed(fingerprint, response))
+    obstacle(column(row, 1)?, response)
 }
 
-fn column<'a, T: FromSql<'a>>(row: &'a Row, index: usize) -> Result<T, StoreError> {
-    row.try_get(index).map_err(|_| {
-        let name = row.columns().get(index).map_or("a column", |column| column.name());
-        corrupt(format!("{name} is null, missing or of another type"))
-    })
-}
-
-fn corrupt(cause: impl std::fmt::Display) -> StoreError {
-    StoreError::permanent(format!("postgres: the record cannot be read: {cause}"))
+pub(super) fn column<'a, T: FromSql<'a>>(row: &'a Row, index: usize) -> Result<T, StoreError> {
+    row.try_get(index)
+        .map_err(|_| unreadable(row.columns().get(index).map_or("a column", Column::name)))
 }

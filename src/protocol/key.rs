@@ -5,7 +5,7 @@ use std::fmt;
 
 use http::{HeaderMap, HeaderName};
 
-const HEADER: HeaderName = HeaderName::from_static("idempotency-key");
+pub(crate) const KEY_HEADER: HeaderName = HeaderName::from_static("idempotency-key");
 const LONGEST: usize = 255;
 
 /// What a client sent to name a request: 1 to 255 printable ASCII characters. `Debug` hides it.
@@ -55,7 +55,15 @@ impl Key {
     /// # Errors
     /// If the header is there and does not hold exactly one key.
     pub fn from_headers(headers: &HeaderMap) -> Result<Option<Self>, KeyError> {
-        joined(headers, &HEADER).map(|value| Self::from_field(&value)).transpose()
+        Self::from_header(headers, &KEY_HEADER)
+    }
+
+    /// Like [`from_headers`](Self::from_headers), for a header of another name.
+    ///
+    /// # Errors
+    /// If the header is there and does not hold exactly one key.
+    pub fn from_header(headers: &HeaderMap, name: &HeaderName) -> Result<Option<Self>, KeyError> {
+        joined(headers, name).map(|value| Self::from_field(&value)).transpose()
     }
 
     fn from_field(value: &[u8]) -> Result<Self, KeyError> {

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 
 const REPLAYED: &str = "idempotent-replayed";
+pub(crate) const REPLAY_HEADER: HeaderName = HeaderName::from_static(REPLAYED);
 
 /// These describe one transmission and not the response.
 const LEFT_OUT: [&str; 5] =
@@ -66,7 +67,7 @@ impl StoredResponse {
         Self::checked(status, headers, body.into())
     }
 
-    fn checked(
+    pub(crate) fn checked(
         status: StatusCode,
         mut headers: Vec<(HeaderName, HeaderValue)>,
         body: Bytes,
@@ -111,7 +112,7 @@ impl StoredResponse {
         for (name, value) in self.headers() {
             response.headers_mut().append(name, value.clone());
         }
-        response.headers_mut().insert(REPLAYED, HeaderValue::from_static("true"));
+        response.headers_mut().insert(REPLAY_HEADER, HeaderValue::from_static("true"));
         response
     }
 }

@@ -7,7 +7,7 @@ use redis::{Cmd, ToRedisArgs, Value};
 
 use super::Address;
 use super::commands::{Commands, Failure, Given, Own, Request, refusal};
-use crate::link::{DEFAULT_NAME, millis};
+use crate::backend::{DEFAULT_NAME, millis};
 use crate::{
     BoxFuture, Claim, Fingerprint, Identity, Lifetimes, OptionError, Store, StoreError,
     StoredResponse, Token,

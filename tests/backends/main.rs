@@ -3,6 +3,7 @@
 mod contract;
 mod kit;
 mod notifiers;
+mod on_sqlx;
 mod options;
 mod outages;
 mod postgres;
@@ -19,6 +20,7 @@ fn main() {
         contract::trials(),
         kit::trials(),
         notifiers::trials(),
+        on_sqlx::trials(),
         options::trials(),
         outages::trials(),
         postgres::trials(),

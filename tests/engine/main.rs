@@ -6,12 +6,17 @@ mod crowds;
 mod endings;
 mod fakes;
 mod handlers;
+mod json;
 mod layer;
 mod load;
+#[cfg(feature = "metrics")]
+mod metrics;
+mod nesting;
 mod operations;
 mod overload;
 mod pending;
 mod properties;
+mod responses;
 mod rig;
 mod runtimes;
 mod sharing;

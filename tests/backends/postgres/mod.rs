@@ -3,8 +3,10 @@
 mod deployment;
 mod locks;
 mod races;
+mod savepoints;
 mod table;
 pub mod transaction;
+mod upkeep;
 
 use libtest_mimic::Trial;
 use tokio_postgres::types::FromSqlOwned;
@@ -13,10 +15,18 @@ use tokio_postgres::{Client, NoTls};
 use crate::support::backend::Server;
 
 pub fn trials() -> Vec<Trial> {
-    [deployment::trials(), locks::trials(), races::trials(), table::trials(), transaction::trials()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        deployment::trials(),
+        locks::trials(),
+        races::trials(),
+        savepoints::trials(),
+        table::trials(),
+        transaction::trials(),
+        upkeep::trials(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 pub fn pool(server: &Server, size: usize) -> deadpool_postgres::Pool {
@@ -33,6 +43,6 @@ pub fn isolated(server: &Server, level: &str) -> Server {
     ))
 }
 
-async fn scalar<T: FromSqlOwned>(client: &Client, query: &str) -> T {
+pub async fn scalar<T: FromSqlOwned>(client: &Client, query: &str) -> T {
     client.query_one(query, &[]).await.unwrap().get(0)
 }
