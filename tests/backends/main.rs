@@ -15,6 +15,8 @@ mod waiters;
 
 fn main() {
     postgres::transaction::serve_if_child();
+    on_sqlx::conformance::serve_if_child();
+    on_sqlx::payments::serve_if_child();
     support::logs::capture();
     let areas = [
         contract::trials(),

@@ -1,6 +1,8 @@
 //! The store, the notifier and the example service on sqlx.
 
+pub mod conformance;
 mod exactly_once;
+pub mod payments;
 mod proxy;
 mod store;
 
@@ -12,7 +14,10 @@ use sqlx::postgres::PgPoolOptions;
 use crate::support::HANG;
 
 pub fn trials() -> Vec<Trial> {
-    [exactly_once::trials(), store::trials()].into_iter().flatten().collect()
+    [conformance::trials(), exactly_once::trials(), payments::trials(), store::trials()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 pub fn pool(url: &str, size: u32) -> PgPool {
