@@ -7,7 +7,7 @@ use axum::body::Body;
 use http::{HeaderValue, Request, Response, StatusCode, Uri};
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
-use idemkeys::layer::IdempotencyLayer;
+use idemkeys::layer::{CurrentAttempt, IdempotencyLayer};
 use idemkeys::sqlx::{SqlxNotifier, SqlxStore};
 use idemkeys::{BoxError, IdempotencyKeys};
 use tokio::net::{TcpListener, TcpStream};
@@ -15,6 +15,7 @@ use tower::{Layer, ServiceExt};
 
 /// The handler's way to say "throw".
 const THROW: u16 = 599;
+const WORK_DEADLINE: Duration = Duration::from_secs(5);
 
 fn variable(name: &str) -> Result<String, BoxError> {
     std::env::var(name).map_err(|error| format!("{name}: {error}").into())
@@ -31,7 +32,7 @@ pub async fn main() -> Result<(), BoxError> {
     tracing_subscriber::fmt().with_writer(std::io::stderr).init();
     let pool = sqlx::PgPool::connect_lazy(&variable("DATABASE_URL")?)?;
     let store = SqlxStore::builder().table(variable("IK_TABLE")?).build_on(pool.clone())?;
-    let mut keys = IdempotencyKeys::builder(store)
+    let mut keys = IdempotencyKeys::builder(store.clone())
         .lease(millis("IK_LEASE_MS")?)
         .wait(millis("IK_WAIT_MS")?)
         .ttl(millis("IK_TTL_MS")?);
@@ -43,8 +44,9 @@ pub async fn main() -> Result<(), BoxError> {
         Some(request.headers.get("x-scope")?.to_str().ok()?.to_owned())
     })
     .operation(|_| Some("conformance".into()))
-    .layer(tower::service_fn(|request: Request<_>| {
-        handle(request.headers().get("x-request-id").cloned())
+    .layer(tower::service_fn(move |request: Request<_>| {
+        let attempt = request.extensions().get::<CurrentAttempt>().cloned();
+        handle(store.clone(), attempt, request.headers().get("x-request-id").cloned())
     }));
     let service = ServiceExt::<Request<hyper::body::Incoming>>::map_result(service, |answer| {
         answer.or_else(|_thrown| {
@@ -62,8 +64,34 @@ pub async fn main() -> Result<(), BoxError> {
     }
 }
 
+/// With `IK_WORK_TABLE`, a request that has a key commits one row of work with its response.
+async fn handle(
+    store: SqlxStore,
+    attempt: Option<CurrentAttempt>,
+    request_id: Option<HeaderValue>,
+) -> Result<Response<Body>, BoxError> {
+    let (Ok(table), Some(attempt), Some(id)) = (variable("IK_WORK_TABLE"), attempt, &request_id)
+    else {
+        return run(request_id).await;
+    };
+    let (once, id) = (attempt.exactly_once()?, id.to_str()?.parse::<i64>()?);
+    let answer = run(request_id).await;
+    let insert = format!("INSERT INTO \"{}\" (request) VALUES ($1)", table.replace('"', "\"\""));
+    let write = async {
+        let mut transaction = store.begin(&once).await?;
+        sqlx::query(sqlx::AssertSqlSafe(insert)).bind(id).execute(&mut *transaction).await?;
+        Ok::<_, sqlx::Error>(transaction)
+    };
+    let transaction = tokio::time::timeout(WORK_DEADLINE, write).await??;
+    let response = answer?;
+    if response.status() == StatusCode::TOO_MANY_REQUESTS {
+        return Ok(response);
+    }
+    Ok(transaction.commit(response).await?.map(Body::new))
+}
+
 /// The harness plays the application.
-async fn handle(request_id: Option<HeaderValue>) -> Result<Response<Body>, BoxError> {
+async fn run(request_id: Option<HeaderValue>) -> Result<Response<Body>, BoxError> {
     let Some(request_id) = request_id else {
         let created = Response::builder().status(StatusCode::CREATED);
         return Ok(created.header("content-type", "application/json").body("{}".into())?);

@@ -57,7 +57,9 @@ fn a_missed_wake_is_caught_after_faults_of_the_notifier() {
 #[test]
 fn every_case_is_caught_after_a_restart_of_its_databases() {
     // A restart crashes this one by itself.
-    let is_wanted = |it: &Mutant| it.rule().is_some() && *it != Mutant::ListenerErrorIsFatal;
+    let is_wanted = |it: &Mutant| {
+        it.rule().is_some() && *it != Mutant::ListenerErrorIsFatal && !it.needs_real_postgres()
+    };
     let mutants = Vec::from_iter(Mutant::ALL.iter().copied().filter(is_wanted));
     assert_caught(&mutants, |kind| kind == FaultKind::RestartDatabase);
 }

@@ -2,13 +2,16 @@
 //! rule, and accuse no lawful variant.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use idemlab::judge::{Verdict, judge};
+use idemlab::live::databases::servers_required;
 use idemlab::mutants::Mutant;
 use idemlab::report::Run;
 use idemlab::scenario;
 use idemlab::search::{Target, pair_of_seed};
+use idemlab::simulated::{Postgres, RealPostgres};
 use idemlab::terms::{Database, Notifier, Pair, Rule};
 use libtest_mimic::{Arguments, Failed, Trial};
 
@@ -16,9 +19,15 @@ use libtest_mimic::{Arguments, Failed, Trial};
 const TICK: Duration = Duration::from_millis(5);
 
 fn main() {
-    let of_mutant = |&mutant: &Mutant| match mutant.rule() {
-        Some(rule) => Trial::test(format!("{mutant} breaks {rule}"), move || breaks(mutant, rule)),
-        None => Trial::test(format!("{mutant} is lawful"), move || is_lawful(mutant)),
+    let lacks_postgres = !RealPostgres::is_installed() && !servers_required();
+    let of_mutant = |&mutant: &Mutant| {
+        let trial = match mutant.rule() {
+            Some(rule) => {
+                Trial::test(format!("{mutant} breaks {rule}"), move || breaks(mutant, rule))
+            }
+            None => Trial::test(format!("{mutant} is lawful"), move || is_lawful(mutant)),
+        };
+        trial.with_ignored_flag(mutant.needs_real_postgres() && lacks_postgres)
     };
     let mut trials = Vec::from_iter(Mutant::ALL.iter().map(of_mutant));
     trials.push(Trial::test("every rule has a mutant", every_rule_has_a_mutant));
@@ -32,8 +41,14 @@ fn main() {
 
 /// Each scenario once, with the pairs that it applies to taking turns.
 fn runs(mutant: Mutant) -> impl Iterator<Item = Run> {
-    let target = Target::mutant(mutant);
-    scenario::built_in().into_iter().zip(0..).filter_map(move |(mut scenario, turn)| {
+    static REAL: LazyLock<Postgres> = LazyLock::new(|| Postgres::real().unwrap());
+    let (mut target, mut scenarios) = (Target::mutant(mutant), scenario::built_in());
+    if mutant.needs_real_postgres() {
+        // In the other scenarios it is the plain engine.
+        scenarios.retain(|scenario| scenario.settings.exactly_once);
+        target = target.on(REAL.clone());
+    }
+    scenarios.into_iter().zip(0..).filter_map(move |(mut scenario, turn)| {
         scenario.tick = Some(TICK);
         let applies = |&pair: &Pair| {
             target.implementation.profile.supports(pair)

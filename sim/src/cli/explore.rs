@@ -12,7 +12,8 @@ const EXAMPLES: &str = "\
 Examples:
   idemlab explore --depth 1
   idemlab explore --depth 2 --faults notifier --store valkey --notifier valkey
-  idemlab explore --depth 2 --faults store --notifier none";
+  idemlab explore --depth 2 --faults store --notifier none
+  idemlab explore exactly-once/commit --real-postgres";
 
 /// Place every fault at every call, reply and notification of a scenario, in the simulation
 #[derive(clap::Args)]
@@ -35,8 +36,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Error> {
-    let Common { pairs, pace, output } = args.common;
-    let (target, pairs) = target_on(args.mutant, &pairs)?;
+    let Common { pairs, real_postgres, pace, output } = args.common;
+    let (target, pairs) = target_on(args.mutant, &pairs, real_postgres)?;
     let scenarios = scenario::select(&args.scenarios)?;
     let faults =
         args.faults.unwrap_or(if args.depth == 1 { Placeable::All } else { Placeable::Notifier });

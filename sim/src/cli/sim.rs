@@ -13,6 +13,7 @@ use crate::mutants::Mutant;
 use crate::report::{Report, Shard};
 use crate::scenario;
 use crate::search::{Pool, Seeds, Sweep, Target};
+use crate::simulated::Postgres;
 use crate::terms::{Pair, duration};
 
 /// The sweep that follows the built-in scenarios when nothing is asked for.
@@ -24,7 +25,8 @@ Examples:
   idemlab sim 'recovery/*' my.toml      a glob and a file
   idemlab sim --seeds 5000              seeds 0 to 4999
   idemlab sim --seed 1234               one seed again
-  idemlab sim --for 10m --shard 2/4     a quarter of a long sweep";
+  idemlab sim --for 10m --shard 2/4     a quarter of a long sweep
+  idemlab sim --real-postgres           the same runs, with real SQL, locks and transactions";
 
 /// Run scenarios in the deterministic simulation; no database is needed
 #[derive(clap::Args)]
@@ -47,6 +49,9 @@ pub struct Args {
 pub struct Common {
     #[command(flatten)]
     pub pairs: Pairs,
+    /// Put a private, real Postgres behind the simulated network, in place of the model
+    #[arg(long)]
+    pub real_postgres: bool,
     #[command(flatten)]
     pub pace: Pace,
     #[command(flatten)]
@@ -67,6 +72,9 @@ struct SweepFlags {
     /// Run only share I of N of the work, counted from 1
     #[arg(long, value_name = "I/N", value_parser = shard)]
     shard: Option<(u64, u64)>,
+    /// Also run each seed on the model of Postgres, and fail if the two differ
+    #[arg(long, requires = "real_postgres")]
+    against_model: bool,
 }
 
 fn shard(text: &str) -> Result<(u64, u64), String> {
@@ -86,8 +94,13 @@ impl From<Common> for Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Error> {
-    let Args { scenarios: wanted, sweep, mutant, common: Common { pairs, pace, output } } = args;
-    let (target, pairs) = target_on(mutant, &pairs)?;
+    let Args {
+        scenarios: wanted,
+        sweep,
+        mutant,
+        common: Common { pairs, real_postgres, pace, output },
+    } = args;
+    let (target, pairs) = target_on(mutant, &pairs, real_postgres)?;
     let asks_for_seeds = sweep.seeds.is_some() || sweep.seed.is_some() || sweep.time.is_some();
     let shard = sweep.shard.unwrap_or((0, 1));
     let scenarios =
@@ -111,10 +124,16 @@ pub fn run(args: Args) -> Result<ExitCode, Error> {
         let mut report = target.run_named(&scenarios, &pairs, pool)?;
         let seeds = Seeds { first: sweep.seed.unwrap_or(0), count, time: sweep.time, shard };
         if !(pace.fail_fast && report.verdict() == Verdict::Fail) {
-            report.merge(Sweep::new(&target, &pairs).run(seeds, pool)?);
+            report.merge(
+                Sweep::new(&target, &pairs).against_model(sweep.against_model).run(seeds, pool)?,
+            );
         }
         if let Some((index, of)) = sweep.shard {
-            let work = json!([target.implementation.profile.name, pairs, wanted, seeds.first]);
+            let name = &target.implementation.profile.name;
+            let work = match real_postgres {
+                true => json!([name, pairs, wanted, seeds.first, "real-postgres"]),
+                false => json!([name, pairs, wanted, seeds.first]),
+            };
             report.add_shard(Shard { work: work.to_string(), of, number: index + 1 });
         }
         progress.finish_and_clear();
@@ -139,7 +158,11 @@ pub fn deliver_even_if_stopped(
 }
 
 /// The reference or a mutant, and those of the selected pairs that it supports.
-pub fn target_on(mutant: Option<Mutant>, pairs: &Pairs) -> Result<(Target, Vec<Pair>), Error> {
+pub fn target_on(
+    mutant: Option<Mutant>,
+    pairs: &Pairs,
+    real_postgres: bool,
+) -> Result<(Target, Vec<Pair>), Error> {
     let target = mutant.map_or_else(Target::reference, Target::mutant);
     let profile = &target.implementation.profile;
     let supported: Vec<Pair> =
@@ -151,5 +174,7 @@ pub fn target_on(mutant: Option<Mutant>, pairs: &Pairs) -> Result<(Target, Vec<P
         )
         .into());
     }
+    let target =
+        if real_postgres { target.on(Postgres::real()?) } else { target.on_what_it_needs()? };
     Ok((target, supported))
 }

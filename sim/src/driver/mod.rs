@@ -12,6 +12,7 @@ mod probes;
 mod requests;
 mod sender;
 mod trials;
+mod work;
 mod world;
 
 use std::cell::RefCell;
@@ -187,6 +188,9 @@ impl<W: World> Driver<'_, W> {
         self.stage.recorder.record(What::Settling);
         self.drain_clients(self.patience()).await;
         self.probe(self.servers().collect()).await;
+        if self.commits_work() {
+            self.audit_work().await?;
+        }
         self.world.take_stock().await;
         self.failure.take().map_or(Ok(()), Err)
     }
@@ -213,6 +217,10 @@ impl<W: World> Driver<'_, W> {
         let deadlines =
             self.setup.servers.iter().filter_map(|server| server.behaviour.store_deadline);
         deadlines.max().unwrap_or(Duration::from_secs(5))
+    }
+
+    fn commits_work(&self) -> bool {
+        self.setup.server(1).behaviour.exactly_once
     }
 
     fn servers(&self) -> std::ops::RangeInclusive<ServerId> {

@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 use super::answers::Reply;
 use super::gate::Plan;
 use super::sender::Begun;
-use super::{Driver, World};
+use super::{Driver, World, work};
 use crate::history::What;
 use crate::scenario::{Finish, Plant, Send};
 use crate::terms::{HARNESS, ServerId};
@@ -18,6 +18,8 @@ use crate::terms::{HARNESS, ServerId};
 pub(super) struct Sent {
     pub server: ServerId,
     pub identity: Option<[u8; 32]>,
+    /// How to repeat it, in a run that ends with that.
+    pub again: Option<Send>,
     hang_up: Rc<Notify>,
 }
 
@@ -52,10 +54,14 @@ impl<W: World> Driver<'_, W> {
             Some(trial) => (format!("{name}#{trial}"), format!("{trial}t{}", self.key_suffix)),
             None => (name, self.key_suffix.to_owned()),
         };
+        let is_repeated = self.commits_work() && self.trial.is_none();
+        let again = is_repeated.then(|| work::repetition(send, &name));
         let begun = self.stage.begin(send, name, server, &suffix, plan);
         self.named.entry(send.name.clone()).or_default().push(begun.id);
-        self.sent
-            .insert(begun.id, Sent { server, identity: begun.identity, hang_up: Rc::default() });
+        self.sent.insert(
+            begun.id,
+            Sent { server, identity: begun.identity, again, hang_up: Rc::default() },
+        );
         begun
     }
 

@@ -4,7 +4,7 @@ use std::io;
 
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::history::{Record, Request, Response};
+use crate::history::{Record, Request, RequestId, Response};
 use crate::terms::{Database, ServerId};
 
 /// Servers and databases that are already serving, and the means to disturb them.
@@ -40,6 +40,9 @@ pub trait World: 'static {
     ) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
+
+    /// Reads the table of work: the request of each row that is committed.
+    async fn committed_work(&self) -> io::Result<Vec<RequestId>>;
 
     /// Records what only this world can see, once the run has settled.
     async fn take_stock(&self) {}

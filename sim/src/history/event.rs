@@ -118,6 +118,9 @@ pub enum What {
     /// The clients of the `load` step called `name` are done. They sent these requests.
     Load { name: String, requests: Vec<RequestId> },
 
+    /// The harness read the table of work, once all had settled: one request for each row.
+    WorkCommitted { requests: Vec<RequestId> },
+
     /// The scenario did not play as step `step` (counted from 1) says.
     Unmet { step: usize, message: String },
     /// The steps are over, and every fault and handler was let go. What follows is one fresh

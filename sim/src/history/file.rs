@@ -176,7 +176,9 @@ impl Ids {
                 .iter()
                 .try_for_each(|&waiter| self.about(Some(waiter)))
                 .and(held_by.map_or(Ok(()), |fault| old("fault", fault, self.faults))),
-            Load { requests, .. } => requests.iter().try_for_each(|&it| self.about(Some(it))),
+            Load { requests, .. } | WorkCommitted { requests } => {
+                requests.iter().try_for_each(|&it| self.about(Some(it)))
+            }
             Overheard { .. } | Stalled { .. } | Unmet { .. } | Settling | End => Ok(()),
         }
     }

@@ -31,6 +31,8 @@ named! {
     pub enum WorldKind {
         /// In turmoil, on simulated time.
         Simulated = "simulated",
+        /// The same, with a real Postgres in step with that time.
+        SimulatedOnRealPostgres = "simulated-on-real-postgres",
         /// With real processes and databases.
         Live = "live",
     }

@@ -12,6 +12,7 @@ use crate::terms::{Database, Pair};
 /// The status with which the handler tells a server to throw.
 pub(super) const THROW: u16 = 599;
 pub(super) const HANDLER_URL: &str = "IK_HANDLER_URL";
+const WORK_TABLE: &str = "IK_WORK_TABLE";
 
 // These two, and the orders and remarks other than `listening`, are for built-in subjects only.
 const RENEW: &str = "IDEMLAB_RENEW";
@@ -21,7 +22,7 @@ pub(super) const REPLACE_NOTIFIER: &str = "replace-notifier";
 
 /// Every variable, with an empty value where it must be unset.
 pub(super) fn variables(config: &Config) -> Vec<(&'static str, String)> {
-    let Options { lease, wait, ttl, renew, connections } = config.options;
+    let Options { lease, wait, ttl, renew, connections, exactly_once } = config.options;
     vec![
         ("IK_STORE", config.pair.store.to_string()),
         ("IK_NOTIFIER", config.pair.notifier.to_string()),
@@ -30,6 +31,7 @@ pub(super) fn variables(config: &Config) -> Vec<(&'static str, String)> {
         ("IK_TABLE", config.table.clone()),
         ("IK_PREFIX", config.prefix.clone()),
         ("IK_CHANNEL", config.channel.clone()),
+        (WORK_TABLE, if exactly_once { config.work_table.clone() } else { String::new() }),
         ("IK_LEASE_MS", lease.as_millis().to_string()),
         ("IK_WAIT_MS", wait.as_millis().to_string()),
         ("IK_TTL_MS", ttl.as_millis().to_string()),
@@ -46,6 +48,10 @@ pub(super) fn config_from_variables() -> Result<Config, String> {
     let millis =
         |name, default| optional(name).map(|set| set.map_or(default, Duration::from_millis));
     let defaults = Options::default();
+    let work_table: Option<String> = optional(WORK_TABLE)?;
+    if work_table.is_some() && pair.store != Database::Postgres {
+        return Err(format!("{WORK_TABLE} needs IK_STORE=postgres"));
+    }
     Ok(Config {
         pair,
         postgres_url: url(Database::Postgres, "DATABASE_URL")?,
@@ -59,7 +65,9 @@ pub(super) fn config_from_variables() -> Result<Config, String> {
             ttl: millis("IK_TTL_MS", defaults.ttl)?,
             renew: optional(RENEW)?.unwrap_or(false),
             connections: optional(CONNECTIONS)?.unwrap_or(Connections::Address),
+            exactly_once: work_table.is_some(),
         },
+        work_table: work_table.unwrap_or_default(),
     })
 }
 

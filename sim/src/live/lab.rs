@@ -184,6 +184,9 @@ impl Lab {
             let turn = self.stop.run_until_cancelled(self.starts.acquire()).await;
             let turn = turn.ok_or(LiveError::Interrupted)?;
             let loan = self.borrow(fleet, pair, &disturbed_servers(scenario, pair)).await?;
+            if scenario.settings.exactly_once {
+                loan.share.create_work_table().await?;
+            }
             let stage = Stage::new(pair);
             if fleet.iter().any(|profile| !profile.is_reference) {
                 stage.faults.search_for_keys();

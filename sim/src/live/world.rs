@@ -29,7 +29,7 @@ use crate::faults::FaultLayer;
 use crate::history::{Record, Request, RequestId, Response};
 use crate::profile::Profile;
 use crate::scenario::Options;
-use crate::subject::Config;
+use crate::subject::{Config, tables};
 use crate::terms::{Database, ServerId};
 
 const WARM_UP_PATIENCE: Duration = Duration::from_secs(5);
@@ -91,6 +91,7 @@ impl LiveWorld {
                 table: share.name.clone(),
                 prefix: share.name.clone(),
                 channel: share.name.clone(),
+                work_table: tables::work_table(&share.name),
                 options,
             });
             variables.push((HANDLER_URL, handler_url.clone()));
@@ -231,6 +232,10 @@ impl World for LiveWorld {
         action: DatabaseControl,
     ) -> io::Result<()> {
         self.share.control(database, action).await.map_err(io::Error::other)
+    }
+
+    async fn committed_work(&self) -> io::Result<Vec<RequestId>> {
+        self.share.committed_work().await.map_err(io::Error::other)
     }
 
     async fn inspect(&self, identity: [u8; 32]) -> io::Result<Option<Record>> {

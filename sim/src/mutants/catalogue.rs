@@ -120,6 +120,19 @@ named! {
         /// Never takes a key out of its table of waiters.
         WaiterTableGrows = "waiter-table-grows",
 
+        /// Commits the work, and stores the response in a second transaction.
+        WorkCommittedFirst = "work-committed-first",
+        /// Stores the response on another connection, and then commits the work.
+        RecordCommittedFirst = "record-committed-first",
+        /// Commits the work even if the key was lost, so that no response was stored.
+        StaleHolderCommits = "stale-holder-commits",
+        /// Commits the work of a handler that threw, or whose status frees the key.
+        FailedRunCommits = "failed-run-commits",
+        /// Sends the handler's response even if the commit failed.
+        AnswersUncommitted = "answers-uncommitted",
+        /// Lawful: commits the work and the response in one transaction.
+        CommitsTogether = "commits-together",
+
         /// Lets every claim queue for the store, and sends it however little time it has left.
         QueuesEveryClaim = "queues-every-claim",
         /// Refuses a claim that it has no room for only when its deadline is near.
@@ -194,6 +207,8 @@ impl Mutant {
             NeverResubscribes | ResubscribesOnce | NoHeartbeat | AnnouncesOnDemotedNode => {
                 Rule::Recovery
             }
+            WorkCommittedFirst | RecordCommittedFirst | StaleHolderCommits | FailedRunCommits
+            | AnswersUncommitted => Rule::ExactlyOnce,
             QueuesEveryClaim => Rule::Resumes,
             RefusesAtDeadline => Rule::ShedsLoad,
             NeverCancels => Rule::BoundedConnections,
@@ -206,8 +221,13 @@ impl Mutant {
                 Rule::Survives
             }
             ShedsLoad | Plain | SteadyPolls | SlowPolls | Rejects | FreesOnFailure
-            | CircuitBreaker | NewNotifier => return None,
+            | CircuitBreaker | NewNotifier | CommitsTogether => return None,
         })
+    }
+
+    /// Whether it commits work with its record, which the model of Postgres cannot do.
+    pub fn needs_real_postgres(self) -> bool {
+        (Self::WorkCommittedFirst..=Self::CommitsTogether).contains(&self)
     }
 
     /// Whether it needs records of its own making. Those are on Valkey, since the simulated Postgres
@@ -254,7 +274,7 @@ impl Mutant {
         }
         if self <= Self::RefusalDeletesRecord || self == Self::FullStoreDropsResponse {
             profile.stores = vec![Database::Valkey];
-        } else if self == Self::NeverCancels {
+        } else if self == Self::NeverCancels || self.needs_real_postgres() {
             profile.stores = vec![Database::Postgres];
         } else if self <= Self::GarbageIsFatal || self == Self::AnnouncesOnDemotedNode {
             profile.notifiers = vec![Notifier::Valkey];
@@ -262,6 +282,7 @@ impl Mutant {
             profile.notifiers = vec![Notifier::Postgres, Notifier::Valkey];
         }
         let behaviour = &mut profile.behaviour;
+        behaviour.exactly_once = self.needs_real_postgres();
         match self {
             Self::SteadyPolls => behaviour.max_poll = Duration::from_millis(100),
             _ if self.is_deaf() => behaviour.max_poll = Duration::from_millis(200),

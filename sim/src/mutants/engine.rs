@@ -132,18 +132,24 @@ impl Engine {
             }
         };
         let answer = self.handle(&head).await;
+        let work =
+            head.headers.get("x-request-id").filter(|_| self.backends.config.options.exactly_once);
+        let on_throw =
+            work.map_or(self.behaviour.on_throw, |_| self.behaviour.on_throw_in_transaction);
         let kept = match &answer {
             Ok(response)
                 if !self.behaviour.frees(response.status().as_u16()) || self.is(Stores429) =>
             {
                 Some(self.to_store(response)?)
             }
-            Err(_) if self.behaviour.on_throw == OnThrow::Hold && !self.is(ThrowFreesKey) => {
+            Err(_) if on_throw == OnThrow::Hold && !self.is(ThrowFreesKey) => {
                 return answer;
             }
             _ => None,
         };
-        if self.is(AnswersBeforeStoring) {
+        if let Some(request_id) = work {
+            self.end_with_work(request_id, (identity, token), kept).await?;
+        } else if self.is(AnswersBeforeStoring) {
             tokio::spawn(self.end(identity, token, kept));
         } else {
             self.end(identity, token, kept).await?;
@@ -283,7 +289,7 @@ impl Engine {
     }
 
     /// Completes with `kept`, or releases, and then announces.
-    async fn end(
+    pub(super) async fn end(
         self: Arc<Self>,
         identity: Identity,
         token: Token,

@@ -11,6 +11,7 @@ mod overload;
 mod pool;
 mod records;
 mod wakes;
+mod work;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 

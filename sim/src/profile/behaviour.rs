@@ -219,6 +219,10 @@ pub struct Behaviour {
     pub listens: Listens,
     /// What a client gets whose handler ran, and lost the key before it ended.
     pub stale_holder_gets: StaleHolderGets,
+    /// Whether the server commits the handler's work with its record, when it has `IK_WORK_TABLE`.
+    pub exactly_once: bool,
+    /// Instead of `on_throw`, when it does.
+    pub on_throw_in_transaction: OnThrow,
 }
 
 impl Default for Behaviour {
@@ -255,6 +259,8 @@ impl Default for Behaviour {
             calls_per_operation: 4,
             listens: Listens::OnDemand,
             stale_holder_gets: StaleHolderGets::Any,
+            exactly_once: false,
+            on_throw_in_transaction: OnThrow::Release,
         }
     }
 }

@@ -106,7 +106,8 @@ impl Profile {
 
     /// The reference. A live one is started by `command`; a simulated one needs none.
     pub fn reference(command: Vec<String>) -> Self {
-        let (behaviour, load) = (Behaviour::default().strict(), LoadLimits::STRICT);
+        let behaviour = Behaviour { exactly_once: true, ..Behaviour::default().strict() };
+        let load = LoadLimits::STRICT;
         Self { is_reference: true, behaviour, load, ..Self::new("reference", command) }
     }
 
@@ -122,6 +123,21 @@ impl Profile {
             profile.name = folder.to_string_lossy().into_owned();
         }
         Ok(profile)
+    }
+
+    /// What the subject is held to while it commits work with its record.
+    pub fn in_transactions(&self) -> Self {
+        let mut profile = self.clone();
+        let behaviour = &mut profile.behaviour;
+        behaviour.on_throw = behaviour.on_throw_in_transaction;
+        // Its own response would tell of work that was rolled back.
+        behaviour.stale_holder_gets = StaleHolderGets::Any;
+        // `BEGIN`, the work, the record and `COMMIT`.
+        behaviour.calls_per_operation = behaviour.calls_per_operation.max(4);
+        // These limits are the library's, and the connections for work are the application's.
+        let LoadLimits { max_requests, sheds_above, .. } = self.load;
+        profile.load = LoadLimits { max_requests, sheds_above, ..LoadLimits::default() };
+        profile
     }
 
     /// Whether the subject can run on `pair`.

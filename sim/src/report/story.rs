@@ -252,6 +252,9 @@ impl<'a> Story<'a> {
                     counted(requests.len() as u64, "request")
                 )
             }
+            WorkCommitted { requests } => {
+                format!("the table of work has {}", counted(requests.len() as u64, "row"))
+            }
             Settling => "the steps are over, and every fault and handler is let go".to_owned(),
             End => "the run ends".to_owned(),
         }

@@ -57,7 +57,7 @@ impl Tallies {
         let history = &run.history;
         self.of(history.setup.pair).add(run);
         add_counts(&mut self.situations, run.judgement.situations.iter().map(|&it| (it, 1)));
-        if history.setup.world == WorldKind::Simulated {
+        if history.setup.world != WorldKind::Live {
             let time = history.events.last().map_or(Duration::ZERO, |event| event.at);
             self.add_simulated(Simulated { time, trace_hash });
         }

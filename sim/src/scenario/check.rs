@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::{Expect, Finish, Load, Plain, Scenario, Send, Step};
-use crate::terms::{Fault, FaultKind, Rule, ServerId, Site, unknown};
+use crate::terms::{Database, Fault, FaultKind, Rule, ServerId, Site, unknown};
 
 const MAX_STEPS: usize = 20_000;
 const MAX_REQUESTS: usize = 20_000;
@@ -69,6 +69,11 @@ impl Scenario {
             "checks",
             !self.checks.contains(&Rule::Expectation),
             "`expectation` is no rule to check: `expect` steps always apply",
+        )?;
+        at(
+            "store",
+            !self.settings.exactly_once || self.store != Some(Database::Valkey),
+            "`exactly_once` needs the store `postgres`, in whose transaction the work is written",
         )?;
         at(
             "latency",

@@ -9,6 +9,7 @@ mod step;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 pub use catalogue::{built_in, select};
@@ -84,6 +85,8 @@ pub struct Options {
     pub renew: bool,
     /// How the reference makes its notifier.
     pub connections: Connections,
+    /// Has the handler's work committed with its record. A subject needs `exactly_once` in its profile.
+    pub exactly_once: bool,
 }
 
 named! {
@@ -104,6 +107,7 @@ impl Default for Options {
             ttl: Duration::from_secs(24 * 60 * 60),
             renew: false,
             connections: Connections::Address,
+            exactly_once: false,
         }
     }
 }
@@ -130,6 +134,14 @@ impl Scenario {
         Some(&earlier[earlier.iter().position(has_key)?..])
     }
 
+    /// The profiles of `fleet`, as they hold under the scenario's settings.
+    fn as_configured<'a>(&self, fleet: &'a [Profile]) -> Cow<'a, [Profile]> {
+        match self.settings.exactly_once {
+            true => fleet.iter().map(Profile::in_transactions).collect(),
+            false => fleet.into(),
+        }
+    }
+
     /// The circumstances of a run in which the servers take the profiles of `fleet` in turn.
     pub fn setup(
         &self,
@@ -138,9 +150,10 @@ impl Scenario {
         world: WorldKind,
         precision: Precision,
     ) -> Setup {
-        let Options { lease, wait, ttl, renew, connections } = self.settings;
+        let Options { lease, wait, ttl, renew, connections, exactly_once } = self.settings;
         let server = |profile: &Profile| {
             let mut behaviour = profile.behaviour.clone();
+            behaviour.exactly_once = exactly_once;
             if profile.is_reference {
                 behaviour.renews = renew;
                 if connections == Connections::Given {
@@ -165,7 +178,13 @@ impl Scenario {
             pair,
             settings: Settings { lease, wait, ttl },
             precision: self.precision(precision),
-            servers: fleet.iter().cycle().take(self.fleet_size().into()).map(server).collect(),
+            servers: self
+                .as_configured(fleet)
+                .iter()
+                .cycle()
+                .take(self.fleet_size().into())
+                .map(server)
+                .collect(),
         }
     }
 }

@@ -8,7 +8,7 @@ use crate::profile::{
     Behaviour, Bodies, FreedBy, InFlight, KeySyntax, Layout, LoadLimits, OnThrow, PathRole,
     Profile, TtlFrom,
 };
-use crate::terms::{FaultKind, Notifier, Pair, Rule, named};
+use crate::terms::{Database, FaultKind, Notifier, Pair, Rule, named};
 
 /// A live run allows a wake 400 ms. Without a `prove` step, only a longer gap shows a missed one.
 const SPARSE_POLL: Duration = Duration::from_millis(500);
@@ -70,6 +70,10 @@ named! {
         Shedding = "shedding",
         /// the profile does not promise to follow a failover (follows_failover)
         Failover = "failover",
+        /// the profile does not offer to commit work with its record (exactly_once)
+        ExactlyOnce = "exactly-once",
+        /// the model of Postgres has no transactions (--real-postgres)
+        Transactions = "transactions",
         /// the records have a layout of their own (layout)
         SharedLayout = "shared-layout",
         /// only the reference is held to this
@@ -133,10 +137,12 @@ impl Need {
             Self::FreedRefusals => load.frees_within.is_some(),
             Self::Shedding => load.min_goodput.is_some() || load.refuses_within.is_some(),
             Self::Failover => load.follows_failover,
+            Self::ExactlyOnce => behaviour.exactly_once,
+            Self::Transactions => world != WorldKind::Simulated,
             Self::SharedLayout => profile.layout == Layout::Spec,
             Self::Reference => profile.is_reference,
             Self::Live => world == WorldKind::Live,
-            Self::Simulated => world == WorldKind::Simulated,
+            Self::Simulated => world != WorldKind::Live,
         }
     }
 }
@@ -155,16 +161,22 @@ fn first_lacking(
 impl Scenario {
     /// Why the scenario is not applicable, or `None` if it can be played.
     pub fn obstacle(&self, fleet: &[Profile], pair: Pair, world: WorldKind) -> Option<String> {
-        if let Some(store) = self.store.filter(|&store| store != pair.store) {
+        let store = self.settings.exactly_once.then_some(Database::Postgres).or(self.store);
+        if let Some(store) = store.filter(|&store| store != pair.store) {
             return Some(format!("it is about store {store}"));
         }
         if let Some(notifier) = self.notifier.filter(|&notifier| notifier != pair.notifier) {
             return Some(format!("it is about notifier {notifier}"));
         }
+        let fleet = &*self.as_configured(fleet);
+        let work = [Need::ExactlyOnce, Need::Transactions]
+            .into_iter()
+            .filter(|_| self.settings.exactly_once);
         let renewal = self.settings.renew.then_some(Need::Renewal);
         let given = (self.settings.connections == Connections::Given).then_some(Need::Reference);
         let limits = self.checks.iter().copied().filter_map(Need::of_rule);
-        let needs = self.needs.iter().copied().chain(renewal).chain(given).chain(limits);
+        let needs =
+            work.chain(self.needs.iter().copied()).chain(renewal).chain(given).chain(limits);
         let is_too_much = fleet.iter().any(|it| it.load.max_requests < self.requests_at_once());
         first_lacking(needs, fleet, pair, world)
             .or_else(|| self.steps.iter().find_map(|step| step.obstacle(fleet, pair, world)))

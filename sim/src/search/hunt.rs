@@ -37,9 +37,10 @@ impl Hunt {
     ) -> Result<Vec<Self>, Breakdown> {
         let hunts = Mutex::new(Vec::new());
         pool.work_through("mutants", mutants.iter().copied(), |mutant, report| {
-            let mut hunt = Self::of(mutant)?;
+            let target = Target::mutant(mutant).on_what_it_needs()?;
+            let mut hunt = Self::of(mutant, &target)?;
             if after_healing {
-                hunt.play_after_healing()?;
+                hunt.play_after_healing(&target)?;
             }
             if !hunt.is_right() {
                 // This is what a pool that fails fast looks at.
@@ -53,8 +54,7 @@ impl Hunt {
         Ok(hunts)
     }
 
-    fn of(mutant: Mutant) -> Result<Self, Breakdown> {
-        let target = Target::mutant(mutant);
+    fn of(mutant: Mutant, target: &Target) -> Result<Self, Breakdown> {
         let pairs: Vec<Pair> =
             Pair::all().filter(|&pair| target.implementation.profile.supports(pair)).collect();
         let seeds = if mutant.rule().is_some() { MOST_SEEDS } else { LAWFUL_SEEDS };
@@ -65,7 +65,7 @@ impl Hunt {
             let scenario = target.generate(seed, pair);
             let judgement = target.run(&scenario, pair, &[])?.judgement;
             let Some(rule) = most_broken(&judgement.violations) else { continue };
-            let shrunk = shrink(&target, &scenario, pair, rule)?;
+            let shrunk = shrink(target, &scenario, pair, rule)?;
             (hunt.seeds, failures) = (hunt.seeds.min(seed + 1), failures + 1);
             let is_enough = shrunk.is_robust() || failures == MOST_SHRUNK;
             if hunt.catch.as_ref().is_none_or(|best| shrunk.is_surer_than(best)) {
@@ -78,11 +78,10 @@ impl Hunt {
         Ok(hunt)
     }
 
-    fn play_after_healing(&mut self) -> Result<(), Breakdown> {
+    fn play_after_healing(&mut self, target: &Target) -> Result<(), Breakdown> {
         let Some(Shrunk { scenario, pair, .. }) = &self.catch else { return Ok(()) };
-        let target = Target::mutant(self.mutant);
-        for fault in healed_faults(&target, *pair) {
-            let outcome = AfterHealing::of(&target, scenario, *pair, &fault)?;
+        for fault in healed_faults(target, *pair) {
+            let outcome = AfterHealing::of(target, scenario, *pair, &fault)?;
             self.healed.push((fault, outcome));
         }
         Ok(())

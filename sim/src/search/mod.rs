@@ -1,5 +1,6 @@
 //! Looks for broken rules in the simulation: over named scenarios, seeds, and fault placements.
 
+mod against_model;
 mod explore;
 mod generator;
 mod healed;
@@ -19,12 +20,12 @@ pub use shrink::{Shrunk, shrink};
 pub use sweep::{Seeds, Sweep, pair_of_seed};
 pub use twins::{Comparison, Twins};
 
-use crate::history::WorldKind;
+use crate::history::{History, WorldKind};
 use crate::judge::judge;
 use crate::mutants::Mutant;
 use crate::report::{Report, Run};
 use crate::scenario::Scenario;
-use crate::simulated::{self, Breakdown};
+use crate::simulated::{self, Breakdown, Postgres};
 use crate::subject::Implementation;
 use crate::terms::Pair;
 
@@ -35,17 +36,45 @@ pub struct Target {
     pub implementation: Implementation,
     /// Which mutant it is, unless it is the reference.
     pub mutant: Option<Mutant>,
+    /// Which Postgres it runs on.
+    pub postgres: Postgres,
 }
 
 impl Target {
     /// The reference.
     pub fn reference() -> Self {
-        Self { implementation: crate::subject::reference(), mutant: None }
+        Self {
+            implementation: crate::subject::reference(),
+            mutant: None,
+            postgres: Postgres::Model,
+        }
     }
 
     /// A mutant.
     pub fn mutant(mutant: Mutant) -> Self {
-        Self { implementation: mutant.implementation(), mutant: Some(mutant) }
+        Self {
+            implementation: mutant.implementation(),
+            mutant: Some(mutant),
+            postgres: Postgres::Model,
+        }
+    }
+
+    /// The same, on `postgres`.
+    pub fn on(self, postgres: Postgres) -> Self {
+        Self { postgres, ..self }
+    }
+
+    /// The same, on a real Postgres if it is a mutant whose bug shows on no other.
+    pub fn on_what_it_needs(self) -> Result<Self, Breakdown> {
+        match self.mutant.is_some_and(Mutant::needs_real_postgres) {
+            true => Ok(self.on(Postgres::real()?)),
+            false => Ok(self),
+        }
+    }
+
+    /// Simulates `scenario`.
+    pub fn play(&self, scenario: &Scenario, pair: Pair) -> Result<History, Breakdown> {
+        simulated::play_on(&self.postgres, scenario, pair, &self.implementation)
     }
 
     /// Simulates `scenario`, and judges it. `selector` is the words that pick it on a command line.
@@ -55,7 +84,7 @@ impl Target {
         pair: Pair,
         selector: &[&str],
     ) -> Result<Run, Breakdown> {
-        let history = simulated::play(scenario, pair, &self.implementation)?;
+        let history = self.play(scenario, pair)?;
         let judgement = judge(&history);
         Ok(Run::new(history, judgement, self.command("sim", selector, pair)))
     }
@@ -80,12 +109,16 @@ impl Target {
 
     /// Why `scenario` cannot be simulated on `pair`, if it cannot.
     pub fn obstacle(&self, scenario: &Scenario, pair: Pair) -> Option<String> {
-        scenario.obstacle(self.fleet(), pair, WorldKind::Simulated)
+        scenario.obstacle(self.fleet(), pair, self.world())
     }
 
     /// The scenario of `seed`.
     pub fn generate(&self, seed: u64, pair: Pair) -> Scenario {
-        generate(seed, self.fleet(), pair, WorldKind::Simulated)
+        generate(seed, self.fleet(), pair, self.world())
+    }
+
+    fn world(&self) -> WorldKind {
+        self.postgres.world()
     }
 
     fn fleet(&self) -> &[crate::profile::Profile] {
@@ -95,8 +128,14 @@ impl Target {
     fn command(&self, verb: &str, selector: &[&str], pair: Pair) -> String {
         let pair = ["--store", pair.store.name(), "--notifier", pair.notifier.name()];
         let mutant = self.mutant.iter().flat_map(|mutant| ["--mutant", mutant.name()]);
+        let real = (self.world() != WorldKind::Simulated).then_some("--real-postgres");
         crate::terms::shell_words(
-            ["idemlab", verb].into_iter().chain(selector.iter().copied()).chain(pair).chain(mutant),
+            ["idemlab", verb]
+                .into_iter()
+                .chain(selector.iter().copied())
+                .chain(pair)
+                .chain(mutant)
+                .chain(real),
         )
     }
 }

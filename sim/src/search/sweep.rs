@@ -8,7 +8,7 @@ use super::{Pool, Target, Twins, shrink};
 use crate::judge::Verdict;
 use crate::report::{Report, Run, trace_hash};
 use crate::scenario::Scenario;
-use crate::simulated::{self, Breakdown};
+use crate::simulated::Breakdown;
 use crate::terms::{Pair, Rule};
 
 /// One seed in this many is also run as twins.
@@ -49,6 +49,7 @@ pub fn pair_of_seed(seed: u64, pairs: &[Pair]) -> Pair {
 pub struct Sweep<'a> {
     target: &'a Target,
     pairs: &'a [Pair],
+    is_against_model: bool,
     /// The lowest seed that broke each rule. Only these are shrunk, so the cost has a bound.
     to_shrink: Mutex<BTreeMap<Rule, Played>>,
 }
@@ -62,7 +63,12 @@ struct Played {
 impl<'a> Sweep<'a> {
     /// The seeds take `pairs` in turn, which must not be empty.
     pub fn new(target: &'a Target, pairs: &'a [Pair]) -> Self {
-        Self { target, pairs, to_shrink: Mutex::default() }
+        Self { target, pairs, is_against_model: false, to_shrink: Mutex::default() }
+    }
+
+    /// Whether to hold each seed to its run on the model of Postgres as well.
+    pub fn against_model(self, is_against_model: bool) -> Self {
+        Self { is_against_model, ..self }
     }
 
     /// Runs the seeds.
@@ -102,12 +108,22 @@ impl<'a> Sweep<'a> {
         report.add_seed(seed);
         if seed.is_multiple_of(RERUN_EVERY) {
             report.count("seeds_rerun", 1);
-            let again = simulated::play(&scenario, pair, &self.target.implementation)?;
+            let again = self.target.play(&scenario, pair)?;
             if trace_hash(&again) != trace_hash(&run.history) {
                 report.fail(format!(
                     "seed {seed} gave another trace when it was rerun: {}",
                     run.rerun
                 ));
+            }
+        }
+        if self.is_against_model {
+            let comparison = self.target.compare_with_model(seed, pair)?;
+            report.count("seeds_compared_with_model", 1);
+            report.count("keys_compared_with_model", comparison.compared);
+            if let Some(difference) = comparison.differences.first() {
+                let rerun = &run.rerun;
+                report
+                    .fail(format!("real Postgres differs: {difference}: {rerun} --against-model"));
             }
         }
         let mut runs = Vec::new();

@@ -11,7 +11,7 @@ use crate::history::{History, Octets, Request, Response, What};
 use crate::judge::{Verdict, judge};
 use crate::report::{Report, Run};
 use crate::scenario::{Scenario, Step};
-use crate::simulated::{self, Breakdown};
+use crate::simulated::Breakdown;
 use crate::terms::{Database, Notifier, Pair};
 
 /// The ending on its way to the store, a try that just missed it, the next try, and the answer.
@@ -54,8 +54,7 @@ impl Twins {
         faultless.steps.retain(|step| !matches!(step, Step::Fault(_)));
         let rerun = target.command("sim", &["--seed", &seed.to_string()], pair);
         let run = |name: &str, scenario: &Scenario, notifier: Notifier| {
-            let mut history =
-                simulated::play(scenario, Pair { notifier, ..pair }, &target.implementation)?;
+            let mut history = target.play(scenario, Pair { notifier, ..pair })?;
             history.setup.scenario = format!("seed {seed}, {name} twin");
             let judgement = judge(&history);
             Ok(Run::new(history, judgement, rerun.clone()))
@@ -70,22 +69,43 @@ impl Twins {
 
     /// Compares who ran, what each client got, and when the faulty twin's clients got it.
     pub fn compare(&self) -> Comparison {
-        let [healthy, faulty, none] =
-            [&self.healthy, &self.faulty, &self.none].map(|run| keys(&run.history));
+        self.compare_all(&[
+            ("with a healthy notifier", &self.healthy.history),
+            ("with a faulty notifier", &self.faulty.history),
+        ])
+    }
+
+    /// The same, with `faulty` in the place of the faulty twin. `how` says how it was played.
+    pub fn compare_with(&self, how: &str, faulty: &History) -> Comparison {
+        self.compare_all(&[(how, faulty)])
+    }
+
+    /// What the faulty twin played.
+    pub fn faulty_workload(&self) -> &Scenario {
+        &self.workloads[1]
+    }
+
+    /// Holds each of `twins` to the polling one. The last has the faulty notifier.
+    fn compare_all(&self, twins: &[(&str, &History)]) -> Comparison {
+        let none = keys(&self.none.history);
+        let twins =
+            Vec::from_iter(twins.iter().map(|&(how, history)| (how, history, keys(history))));
         let mut comparison = Comparison { keys: none.len() as u64, ..Comparison::default() };
         // The polling twin alone decides what qualifies: a second run elsewhere is a difference.
         for (key, baseline) in
             none.iter().filter(|(_, story)| story.is_comparable(&self.none.history))
         {
             comparison.compared += 1;
-            for (twin, stories) in [("healthy", &healthy), ("faulty", &faulty)] {
+            for (how, _, stories) in &twins {
                 comparison.differences.extend(
                     stories[key]
                         .difference_from(baseline)
-                        .map(|difference| format!("with a {twin} notifier, {difference}")),
+                        .map(|difference| format!("{how}, {difference}")),
                 );
             }
-            comparison.differences.extend(faulty[key].lateness(&self.faulty.history));
+            let lateness =
+                twins.last().and_then(|(_, history, faulty)| faulty[key].lateness(history));
+            comparison.differences.extend(lateness);
         }
         comparison
     }

@@ -13,10 +13,10 @@ use tokio::task::{AbortHandle, spawn_local};
 use turmoil::net::{TcpListener, TcpStream};
 
 use super::host::{Call, Host, Order};
-use super::{HTTP_PORT, POSTGRES_PORT, SHARED_NAME, VALKEY_PORT, postgres, valkey};
+use super::{HTTP_PORT, POSTGRES_PORT, VALKEY_PORT, choice, valkey};
 use crate::driver::{Control, DatabaseControl, Stage, World};
 use crate::faults::Link;
-use crate::history::What;
+use crate::history::{RequestId, What};
 use crate::terms::{Database, ServerId};
 
 const PIPE_CAPACITY: usize = 1 << 20;
@@ -24,7 +24,7 @@ const PIPE_CAPACITY: usize = 1 << 20;
 pub struct Fleet {
     stage: Stage,
     members: Vec<Member>,
-    postgres: postgres::Server,
+    postgres: choice::Server,
     valkey: valkey::Server,
 }
 
@@ -36,7 +36,11 @@ struct Member {
 }
 
 impl Fleet {
-    pub async fn start(stage: Stage, hosts: Vec<Arc<Host>>) -> io::Result<Rc<Self>> {
+    pub async fn start(
+        stage: Stage,
+        hosts: Vec<Arc<Host>>,
+        postgres: choice::Server,
+    ) -> io::Result<Rc<Self>> {
         let member = |host: Arc<Host>| Member {
             address: turmoil::lookup(host.name()),
             host,
@@ -45,7 +49,7 @@ impl Fleet {
         let fleet = Rc::new(Self {
             stage,
             members: hosts.into_iter().map(member).collect(),
-            postgres: postgres::Server::new(SHARED_NAME),
+            postgres,
             valkey: valkey::Server::new(),
         });
         for (database, port) in
@@ -177,6 +181,10 @@ impl World for Fleet {
             tokio::time::sleep(std::time::Duration::from_millis(1)).await;
         }
         Ok(())
+    }
+
+    async fn committed_work(&self) -> io::Result<Vec<RequestId>> {
+        self.postgres.committed_work()
     }
 
     async fn take_stock(&self) {

@@ -3,10 +3,12 @@
 //! Each server is a host. One more host is the harness, which holds the clients, the handler, the
 //! fault layer and the databases, so that the whole history is taken on one clock.
 
+mod choice;
 mod fleet;
 mod host;
 mod panics;
 pub mod postgres;
+mod real_postgres;
 mod socket;
 mod switchboard;
 pub mod valkey;
@@ -16,12 +18,14 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+pub use self::choice::Postgres;
 use self::fleet::Fleet;
 use self::host::Host;
+pub use self::real_postgres::{RealPostgres, RealPostgresError};
 use crate::driver::{self, Stage};
-use crate::history::{History, Precision, WorldKind};
+use crate::history::{History, Precision, Setup};
 use crate::scenario::Scenario;
-use crate::subject::{Config, Implementation};
+use crate::subject::{Config, Implementation, tables};
 use crate::terms::Pair;
 
 const HARNESS_HOST: &str = "harness";
@@ -33,16 +37,22 @@ const DEFAULT_TICK: Duration = Duration::from_millis(1);
 
 /// The harness failed, so the run says nothing about its subject.
 #[derive(Debug, thiserror::Error)]
-#[error("the simulation of {scenario} on {pair} broke down: {cause}")]
-pub struct Breakdown {
-    scenario: String,
+#[error("{0}")]
+pub struct Breakdown(String);
+
+/// [`play_on`] the model of Postgres.
+pub fn play(
+    scenario: &Scenario,
     pair: Pair,
-    cause: String,
+    implementation: &Implementation,
+) -> Result<History, Breakdown> {
+    play_on(&Postgres::Model, scenario, pair, implementation)
 }
 
 /// Plays `scenario` with every server running `implementation`. Equal arguments give equal
 /// histories, in any process and on any thread.
-pub fn play(
+pub fn play_on(
+    postgres: &Postgres,
     scenario: &Scenario,
     pair: Pair,
     implementation: &Implementation,
@@ -58,16 +68,25 @@ pub fn play(
         table: SHARED_NAME.to_owned(),
         prefix: SHARED_NAME.to_owned(),
         channel: SHARED_NAME.to_owned(),
+        work_table: tables::work_table(SHARED_NAME),
         options: scenario.settings,
     };
+    let broke = |cause: String| {
+        Breakdown(format!("the simulation of {} on {pair} broke down: {cause}", scenario.name))
+    };
+    let profile = &implementation.profile;
+    let server = postgres.server(scenario, &config, profile.layout).map_err(broke)?;
+    // A message takes a tick at most, and tokio rounds a timer up to the next millisecond.
+    let grain = scenario.tick.unwrap_or(DEFAULT_TICK) + Duration::from_millis(1);
+    let precision = Precision { hop: grain + server.commit_time() / 2, clock: grain };
+    let setup = scenario.setup(std::slice::from_ref(profile), pair, postgres.world(), precision);
     let new_host =
         |id| Host::new(id, scenario.seed.unwrap_or(0), config.clone(), implementation.clone());
     let hosts: Vec<Arc<Host>> = (1..=scenario.fleet_size()).map(new_host).collect();
 
     // The harness steps first in each tick, so it never sees an effect before its cause.
     let history = Rc::new(RefCell::new(None));
-    let harness =
-        harness(scenario.clone(), pair, implementation.clone(), hosts.clone(), history.clone());
+    let harness = harness(scenario.clone(), setup, server.clone(), hosts.clone(), history.clone());
     sim.client(HARNESS_HOST, harness);
     for host in &hosts {
         let software = host.clone();
@@ -75,11 +94,13 @@ pub fn play(
         sim.set_link_latency(HARNESS_HOST, host.name(), latency(scenario, host.id));
     }
 
-    let broke = |cause: String| Breakdown { scenario: scenario.name.clone(), pair, cause };
     loop {
         sim.step().map_err(|error| broke(error.to_string()))?;
         if let Some(message) = panics.blame(&hosts) {
             return Err(broke(format!("the harness panicked: {message}")));
+        }
+        if let Some(failure) = server.failure() {
+            return Err(broke(failure));
         }
         if let Some(history) = history.take() {
             return Ok(history);
@@ -115,17 +136,13 @@ fn latency(scenario: &Scenario, server: u8) -> Duration {
 
 async fn harness(
     scenario: Scenario,
-    pair: Pair,
-    implementation: Implementation,
+    setup: Setup,
+    postgres: choice::Server,
     hosts: Vec<Arc<Host>>,
     history: Rc<RefCell<Option<History>>>,
 ) -> turmoil::Result {
-    // A message takes a tick at most, and tokio rounds a timer up to the next millisecond.
-    let grain = scenario.tick.unwrap_or(DEFAULT_TICK) + Duration::from_millis(1);
-    let precision = Precision { hop: grain, clock: grain };
-    let setup = scenario.setup(&[implementation.profile], pair, WorldKind::Simulated, precision);
-    let stage = Stage::new(pair);
-    let fleet = Fleet::start(stage.clone(), hosts).await?;
+    let stage = Stage::new(setup.pair);
+    let fleet = Fleet::start(stage.clone(), hosts, postgres).await?;
     history.replace(Some(driver::play(&scenario, setup, &stage, fleet, "s").await?));
     Ok(())
 }

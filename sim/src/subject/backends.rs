@@ -29,15 +29,18 @@ pub struct Backends {
 impl Backends {
     /// The store. It dials when it is first used.
     pub fn store(&self) -> Result<Arc<dyn Store>, BoxError> {
-        let Config { table, prefix, .. } = &self.config;
+        let prefix = &self.config.prefix;
         Ok(match self.config.pair.store {
-            Database::Postgres => {
-                Arc::new(PostgresStore::builder().table(table).connect(self.postgres()?)?)
-            }
+            Database::Postgres => Arc::new(self.postgres_store()?),
             Database::Valkey => {
                 Arc::new(ValkeyStore::builder().prefix(prefix).connect(self.valkey()?)?)
             }
         })
+    }
+
+    /// The store, where that is on Postgres.
+    pub fn postgres_store(&self) -> Result<PostgresStore, BoxError> {
+        Ok(PostgresStore::builder().table(&self.config.table).connect(self.postgres()?)?)
     }
 
     /// A new notifier, if the pair has one.

@@ -18,6 +18,8 @@ pub struct Config {
     pub prefix: String,
     /// `IK_CHANNEL`.
     pub channel: String,
+    /// `IK_WORK_TABLE`, which is set only where the options have `exactly_once`.
+    pub work_table: String,
     /// `IK_LEASE_MS`, `IK_WAIT_MS`, `IK_TTL_MS`, and the two settings that only the reference has.
     pub options: Options,
 }

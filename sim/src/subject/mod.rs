@@ -3,6 +3,8 @@
 mod backends;
 mod config;
 mod reference;
+pub mod tables;
+mod work;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -17,6 +19,7 @@ use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 use idemkeys::{BoxError, BoxFuture, Dialer, Random, Stream};
 pub use reference::reference;
+pub use work::Work;
 
 use crate::profile::Profile;
 

@@ -4,16 +4,17 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use http::request::Parts;
-use http::{Request, Response, StatusCode};
+use http::{HeaderValue, Request, Response, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use idemkeys::layer::{Idempotency, IdempotencyLayer};
+use idemkeys::layer::{CurrentAttempt, Idempotency, IdempotencyLayer};
+use idemkeys::postgres::PostgresStore;
 use idemkeys::{BoxError, BoxFuture, IdempotencyKeys};
 use tower_layer::Layer;
 use tower_service::Service;
 
 use super::{
-    Backends, Body, Config, Handler, Implementation, OPERATION, Subject, Surroundings, whole,
+    Backends, Body, Config, Implementation, OPERATION, Subject, Surroundings, Work, whole,
 };
 use crate::profile::Profile;
 
@@ -28,7 +29,7 @@ pub fn reference() -> Implementation {
 struct Reference {
     keys: IdempotencyKeys,
     service: Idempotency<Application>,
-    backends: Backends,
+    backends: Arc<Backends>,
 }
 
 impl Reference {
@@ -37,9 +38,14 @@ impl Reference {
         surroundings: Surroundings,
     ) -> Result<Arc<dyn Subject>, BoxError> {
         let options = config.options;
-        let Surroundings { random, handler, report, .. } = surroundings.clone();
-        let backends = Backends { config, surroundings };
-        let keys = IdempotencyKeys::builder(backends.store()?)
+        let Surroundings { random, report, .. } = surroundings.clone();
+        let backends = Arc::new(Backends { config, surroundings });
+        let commits_on = options.exactly_once.then(|| backends.postgres_store()).transpose()?;
+        let store = match &commits_on {
+            Some(store) => Arc::new(store.clone()),
+            None => backends.store()?,
+        };
+        let keys = IdempotencyKeys::builder(store)
             .lease(options.lease)
             .wait(options.wait)
             .ttl(options.ttl)
@@ -50,7 +56,8 @@ impl Reference {
         let layer = IdempotencyLayer::new(keys.clone(), scope)
             .operation(|_| Some(OPERATION.into()))
             .auto_renew(options.renew);
-        let reference = Self { keys, service: layer.layer(Application(handler)), backends };
+        let service = layer.layer(Application { backends: backends.clone(), commits_on });
+        let reference = Self { keys, service, backends };
         reference.replace_notifier().await;
         Ok(Arc::new(reference))
     }
@@ -118,7 +125,33 @@ impl Subject for Reference {
 
 /// The harness's handler as a tower service.
 #[derive(Clone)]
-struct Application(Arc<dyn Handler>);
+struct Application {
+    backends: Arc<Backends>,
+    /// The store, if work is to be committed with its record.
+    commits_on: Option<PostgresStore>,
+}
+
+impl Application {
+    async fn run(
+        &self,
+        request_id: HeaderValue,
+        attempt: Option<CurrentAttempt>,
+    ) -> Result<Response<Body>, BoxError> {
+        let handler = self.backends.surroundings.handler.run(request_id.clone());
+        let Some((store, attempt)) = self.commits_on.as_ref().zip(attempt) else {
+            return Ok(handler.await?.map(whole));
+        };
+        let once = attempt.exactly_once()?;
+        let answer = handler.await;
+        let mut work = Work::new(&self.backends);
+        let transaction = store.adopt(&once, work.write(&request_id).await?);
+        let response = answer?.map(whole);
+        if response.status() == StatusCode::TOO_MANY_REQUESTS {
+            return Ok(response);
+        }
+        Ok(transaction.commit(response).await?.map(|body| body.map_err(Into::into).boxed_unsync()))
+    }
+}
 
 impl<B> Service<Request<B>> for Application {
     type Response = Response<Body>;
@@ -130,11 +163,11 @@ impl<B> Service<Request<B>> for Application {
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let (handler, request_id) =
-            (self.0.clone(), request.headers().get("x-request-id").cloned());
+        let (this, request_id) = (self.clone(), request.headers().get("x-request-id").cloned());
+        let attempt = request.extensions().get::<CurrentAttempt>().cloned();
         Box::pin(async move {
             match request_id {
-                Some(request_id) => Ok(handler.run(request_id).await?.map(whole)),
+                Some(request_id) => this.run(request_id, attempt).await,
                 None => Ok(Response::builder()
                     .status(StatusCode::CREATED)
                     .header("content-type", "application/json")

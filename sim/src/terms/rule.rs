@@ -9,6 +9,8 @@ named! {
         RunOnce = "run-once",
         /// A response that a client got, and that is to be kept, was already in the store.
         StoredBeforeAnswer = "stored-before-answer",
+        /// Work is committed once for each stored response, and never without one.
+        ExactlyOnce = "exactly-once",
         /// A response is stored once the store is back, if its server lives and its lease still runs.
         KeepsResponse = "keeps-response",
         /// A replay is the stored run's status, headers and body, marked as a replay.

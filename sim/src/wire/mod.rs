@@ -7,6 +7,7 @@
 
 pub mod postgres;
 pub mod resp;
+pub(crate) mod sql;
 
 /// The longest frame of either protocol, in bytes.
 pub const MAX_FRAME: usize = 64 << 20;

@@ -7,6 +7,7 @@
 mod databases;
 mod faults;
 mod link;
+mod lockstep;
 mod postgres;
 mod trial;
 mod valkey;
@@ -18,6 +19,7 @@ fn main() -> std::process::ExitCode {
         wire::trials(),
         databases::trials(),
         postgres::trials(),
+        lockstep::trials(),
         valkey::trials(),
         faults::trials(),
     ];

@@ -8,7 +8,9 @@ pub fn trials() -> Vec<Trial> {
     let shrunk = |mutant: &'static str| {
         trial(&format!("mutants::{mutant}_fails_again"), &[], move |desk| fails_again(desk, mutant))
     };
-    let mut trials = Vec::from(["unfenced-complete", "fails-open", "no-polling"].map(shrunk));
+    let mut trials = Vec::from(
+        ["unfenced-complete", "fails-open", "no-polling", "failed-run-commits"].map(shrunk),
+    );
     trials.push(trial("mutants::another_hash_breaks_the_layout", &[], another_hash));
     trials
 }

@@ -12,13 +12,15 @@ use serde_json::Value;
 use crate::support::*;
 
 const PROFILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/sqlx_subject/idemlab.toml");
-const SCENARIOS: [&str; 6] = [
+const SCENARIOS: [&str; 8] = [
     "core/complete",
     "core/release",
     "core/takeover",
     "layout/records",
     "wakes/complete",
     "database/restart",
+    "exactly-once/commit",
+    "exactly-once/commit-reply-lost",
 ];
 
 pub fn trials() -> Vec<Trial> {

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::{Error, Output, Pace, print};
 use crate::mutants::Mutant;
 use crate::search::{Hunt, Shrunk};
+use crate::simulated::RealPostgres;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -34,7 +35,7 @@ pub struct Args {
 }
 
 pub fn run(Args { mutants, healed, pace, output }: Args) -> Result<ExitCode, Error> {
-    let mutants = if mutants.is_empty() { Mutant::ALL.to_vec() } else { mutants };
+    let mutants = if mutants.is_empty() { those_that_can_run() } else { mutants };
     let folder = output.folder().join("mutants");
     fs::create_dir_all(&folder).map_err(|error| format!("{}: {error}", folder.display()))?;
 
@@ -62,6 +63,17 @@ pub fn run(Args { mutants, healed, pace, output }: Args) -> Result<ExitCode, Err
         ),
     })?;
     Ok(ExitCode::from(u8::from(!hunts.iter().all(Hunt::is_right))))
+}
+
+/// With no names given, the command needs no database.
+fn those_that_can_run() -> Vec<Mutant> {
+    let can_run = |mutant: &Mutant| !mutant.needs_real_postgres() || RealPostgres::is_installed();
+    let (mutants, left_out): (Vec<_>, Vec<_>) = Mutant::ALL.iter().copied().partition(can_run);
+    if !left_out.is_empty() {
+        let names = Vec::from_iter(left_out.iter().map(|mutant| mutant.name())).join(", ");
+        eprintln!("Postgres is not installed, so these are left out: {names}.");
+    }
+    mutants
 }
 
 fn steps(hunt: &Hunt) -> Option<usize> {

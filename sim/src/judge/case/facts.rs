@@ -1,5 +1,7 @@
 //! A history's events, sorted by the request, run, fault and server that they are about.
 
+use std::collections::BTreeMap;
+
 use super::outcome::Outcome;
 use super::protocol::Key;
 use crate::history::{About, Fate, FaultId, Record, Request, RequestId, Response};
@@ -191,6 +193,8 @@ pub(in crate::judge) struct Facts<'a> {
     pub unmet: Option<(Moment, usize, &'a str)>,
     pub trials: Vec<Trial<'a>>,
     pub loads: Vec<Load<'a>>,
+    /// When the table of work was read, and how many rows each request had there.
+    pub work: Option<(Moment, BTreeMap<RequestId, usize>)>,
     pub settling: Option<Moment>,
     pub end: Moment,
 }

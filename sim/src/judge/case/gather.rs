@@ -185,6 +185,10 @@ impl<'a> Facts<'a> {
                     ids,
                 });
             }
+            What::WorkCommitted { requests } => {
+                let (_, rows) = self.work.insert((now, Default::default()));
+                requests.iter().for_each(|&request| *rows.entry(request).or_default() += 1);
+            }
             What::Settling => _ = self.settling.get_or_insert(now),
             _ => {}
         }

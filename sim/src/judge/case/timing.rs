@@ -8,6 +8,9 @@ use crate::terms::ServerId;
 /// The hops in one operation: getting to the store and back, with a new connection, its handshake,
 /// a prepare or a script load, and a second call.
 const OPERATION_HOPS: Time = 16;
+/// Where work is committed with its record: the application's own connection and its handshake,
+/// `BEGIN`, and the work.
+const WORK_HOPS: Time = 8;
 /// This many requests at once need not queue. Each further one may cost the others half a hop.
 pub(in crate::judge) const UNCROWDED: i64 = 4;
 const MAX_CROWD: i64 = 4_096;
@@ -15,7 +18,8 @@ const MAX_CROWD: i64 = 4_096;
 impl Case<'_> {
     /// The longest that an operation can take around `at`, with no allowance.
     pub fn operation_time(&self, server: ServerId, at: Time) -> Time {
-        let (traffic, alone) = (self.traffic(server), OPERATION_HOPS * self.hop);
+        let work = if self.behaviour(server).exactly_once { WORK_HOPS } else { 0 };
+        let (traffic, alone) = (self.traffic(server), (OPERATION_HOPS + work) * self.hop);
         let crowd = traffic.arrivals.until(at + alone) - traffic.departures.until(at - alone);
         alone + (crowd - UNCROWDED).clamp(0, MAX_CROWD) * self.hop / 2
     }

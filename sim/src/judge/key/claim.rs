@@ -204,7 +204,8 @@ impl<'c> Claim<'c> {
 
     /// The earliest that it can have given its record up.
     pub fn released(&self) -> Time {
-        let released = self.ending.filter(|ending| !ending.stores).map(|ending| ending.window.from);
+        let released =
+            self.ending.filter(|ending| ending.may_free).map(|ending| ending.window.from);
         // A subject that cancels a run may release its key before the harness sees it hang up.
         let is_cancelled = self.request.closing == Closing::Disconnected
             && self.run.is_some_and(|run| run.abandoned.is_some());

@@ -11,6 +11,8 @@ use crate::terms::HARNESS;
 pub(in crate::judge) struct Ending {
     /// Whether it stores the response. If not, it frees the key.
     pub stores: bool,
+    /// Whether it can have freed the key: it was to, or it was a commit of work that may have failed.
+    pub may_free: bool,
     /// When the handler ended.
     pub began: Moment,
     /// When it reached the store, if it did.
@@ -48,7 +50,9 @@ impl Ending {
         let replayed = run.replayed.filter(|&replayed| stores && replayed > began);
         let window = span(began.at, replayed.map_or(last, |replayed| replayed.at.min(last)));
         assert!(window.length() >= 0, "no ending reaches the store before its handler has ended");
-        Some(Self { stores, began, window, doubt: doubt.filter(|_| replayed.is_none()) })
+        let doubt = doubt.filter(|_| replayed.is_none());
+        let may_free = !stores || behaviour.exactly_once && doubt.is_some() && !is_answered;
+        Some(Self { stores, may_free, began, window, doubt })
     }
 
     pub fn is_sure(&self) -> bool {

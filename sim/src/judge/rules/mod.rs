@@ -5,6 +5,7 @@
 mod bounded_connections;
 mod bounded_load;
 mod deadline;
+mod exactly_once;
 mod expiry;
 mod fail_closed;
 mod fencing;
@@ -40,7 +41,8 @@ use crate::terms::Rule;
 type Checker = for<'c> fn(&'c Case<'c>, &[KeyHistory<'c>], &mut Log);
 
 /// From the particular to the general: where two rules object to one event, the first is told.
-const CHECKERS: [(Rule, Checker); 25] = [
+const CHECKERS: [(Rule, Checker); 26] = [
+    (Rule::ExactlyOnce, exactly_once::check),
     (Rule::KeySyntax, key_syntax::check),
     (Rule::FailClosed, fail_closed::check),
     (Rule::Isolation, isolation::check),

@@ -19,3 +19,4 @@ mod story;
 mod survival;
 mod verdicts;
 mod waiting;
+mod work;

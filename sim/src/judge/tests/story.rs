@@ -15,6 +15,7 @@
 //! | `9 server 1 subscribed`, `unsubscribed`, `subscribing`, `connects`, `hangs-up`, `uses-closed`, `crashed`, `leaked` | what a server does |
 //! | `9 trial b`, `trial b 0` | a trial ends whose waiter was `b`; fault 0 held its notification back |
 //! | `9 load` | a load ends, to which all requests so far belong |
+//! | `9 work a b` | the table of work is read, and has a row for `a` and one for `b` |
 //! | `9 stalled 5`, `overheard ab12`, `unmet`, `settling`, `end` | what the harness notes |
 //!
 //! Unless changed, the lease is 1 s, the wait 3 s and the ttl 20 s; a hop is 2 ms, so a store
@@ -220,6 +221,9 @@ impl Teller {
             ["load"] => What::Load {
                 name: "load".to_owned(),
                 requests: (0..self.requests.len() as u32).collect(),
+            },
+            ["work", ref names @ ..] => What::WorkCommitted {
+                requests: names.iter().map(|name| self.requests[*name].0).collect(),
             },
             ["settling"] => What::Settling,
             ["end"] => What::End,

@@ -40,7 +40,7 @@ impl Share {
                 self.own(database)?.start_async().await?;
             }
             Lock => {
-                let session = postgres::lock_tables(&address).await?;
+                let session = postgres::lock_tables(&address, &self.name).await?;
                 self.leftovers.borrow_mut().lock = Some(session);
             }
             Unlock => {

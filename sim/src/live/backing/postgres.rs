@@ -6,9 +6,10 @@ use futures_util::future::poll_fn;
 use tokio_postgres::{AsyncMessage, Client, Config, NoTls};
 
 use super::{Address, Completed, PATIENCE, within_reach};
-use crate::history::{Octets, Record, Recorder, What};
+use crate::history::{Octets, Record, Recorder, RequestId, What};
 use crate::live::LiveError;
 use crate::live::error::with_causes;
+use crate::subject::tables;
 
 fn failed(action: &str) -> impl FnOnce(tokio_postgres::Error) -> LiveError {
     move |error| LiveError::Backing(format!("could not {action}: {}", with_causes(&error)))
@@ -71,27 +72,30 @@ pub(super) async fn turn_over(
     old_table: Option<&str>,
     new_table: Option<&str>,
 ) -> Result<(), LiveError> {
-    let drop = old_table.map(|table| format!("DROP TABLE IF EXISTS {table} CASCADE;"));
-    let create = new_table.map(|table| {
-        format!(
-            "CREATE TABLE {table} (
-                identity bytea PRIMARY KEY, fingerprint bytea NOT NULL, token text,
-                lease_expires_at timestamptz, expires_at timestamptz NOT NULL,
-                status smallint, headers jsonb, body bytea);"
-        )
+    let drop = old_table.map(|table| {
+        format!("DROP TABLE IF EXISTS {table}, {} CASCADE;", tables::work_table(table))
     });
+    let create = new_table.map(tables::create_records);
     let sql = String::from_iter(drop.into_iter().chain(create));
     if sql.is_empty() { Ok(()) } else { execute(address, "make a table", &sql).await }
 }
 
-/// Locks every table of the run's database, as a subject may have a layout of its own. The lock lasts
-/// as long as the session.
-pub(super) async fn lock_tables(address: &Address) -> Result<Client, LiveError> {
-    let sql = "BEGIN; DO $$ DECLARE name regclass; BEGIN
-        FOR name IN SELECT relid::regclass FROM pg_stat_user_tables
-            WHERE schemaname NOT LIKE 'pg\\_temp%' ORDER BY relid
-        LOOP EXECUTE format('LOCK TABLE %s', name); END LOOP;
-    END $$";
+pub(super) async fn create_work_table(address: &Address, table: &str) -> Result<(), LiveError> {
+    execute(address, "make the table of work", &tables::create_work(table)).await
+}
+
+pub(super) async fn committed_work(
+    address: &Address,
+    table: &str,
+) -> Result<Vec<RequestId>, LiveError> {
+    let rows = connect(address).await?.query(&tables::read_work(table), &[]).await;
+    let rows = rows.map_err(failed("read the table of work"))?;
+    Ok(rows.iter().filter_map(|row| row.get::<_, i64>(0).try_into().ok()).collect())
+}
+
+/// Locks the store's tables in the database of the run called `name`, for as long as the session lasts.
+pub(super) async fn lock_tables(address: &Address, name: &str) -> Result<Client, LiveError> {
+    let sql = &tables::lock_all_but(&tables::work_table(name));
     let session = connect(address).await?;
     session.batch_execute(sql).await.map_err(failed("lock the tables"))?;
     Ok(session)

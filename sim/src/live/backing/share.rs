@@ -7,8 +7,9 @@ use sha2::{Digest, Sha256};
 
 use super::control::Leftovers;
 use super::{Address, Completed, postgres, valkey};
-use crate::history::{Record, Recorder, Request, Response};
+use crate::history::{Record, Recorder, Request, RequestId, Response};
 use crate::live::{LiveError, databases};
+use crate::subject::tables;
 use crate::terms::{Database, Pair};
 
 /// One run's way into one database.
@@ -81,6 +82,14 @@ impl Share {
             Database::Postgres => postgres::plant(&self.store(), &self.name, &record, ttl).await,
             Database::Valkey => valkey::plant(&self.store(), &self.name, &record, ttl).await,
         }
+    }
+
+    pub async fn create_work_table(&self) -> Result<(), LiveError> {
+        postgres::create_work_table(&self.store(), &tables::work_table(&self.name)).await
+    }
+
+    pub async fn committed_work(&self) -> Result<Vec<RequestId>, LiveError> {
+        postgres::committed_work(&self.store(), &tables::work_table(&self.name)).await
     }
 
     /// Records every payload on the run's channel from now on.

@@ -28,6 +28,9 @@ pub(super) type Millis = u64;
 /// When a waiter on the protocol's schedule makes those tries that a long gap follows.
 const LATE_POLLS: [Millis; 3] = [350, 750, 1_550];
 
+/// How many seeds commit work with its record, where that can be done.
+const PERCENT_EXACTLY_ONCE: u32 = 30;
+
 /// The scenario of `seed`, less the steps that `fleet`, `pair` or `world` has no use for.
 pub fn generate(seed: u64, fleet: &[Profile], pair: Pair, world: WorldKind) -> Scenario {
     let under_load = load::draw(seed, pair);
@@ -46,7 +49,14 @@ pub fn generate(seed: u64, fleet: &[Profile], pair: Pair, world: WorldKind) -> S
     if kinds.iter().any(|kind| !kind.is_notifier_fault()) && draw.percent(40) {
         faults.extend(piles::place(&mut draw, &plan, &requests, pair));
     }
-    plan.into_scenario(seed, requests, faults, |step| step.obstacle(fleet, pair, world).is_none())
+    let mut scenario = plan
+        .into_scenario(seed, requests, faults, |step| step.obstacle(fleet, pair, world).is_none());
+    // A stream of its own leaves the rest of the scenario the same in every world.
+    if Draw::new(seed, 9).percent(PERCENT_EXACTLY_ONCE) {
+        scenario.settings.exactly_once = true;
+        scenario.settings.exactly_once = scenario.obstacle(fleet, pair, world).is_none();
+    }
+    scenario
 }
 
 /// A workload whose outcomes no notifier may change, with faults on the notifier alone.

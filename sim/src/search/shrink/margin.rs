@@ -13,7 +13,7 @@ use crate::judge::judge;
 use crate::scenario::{Scenario, Send, Step};
 use crate::search::Target;
 use crate::search::generator::Millis;
-use crate::simulated::{self, Breakdown};
+use crate::simulated::Breakdown;
 use crate::terms::{Fault, FaultKind, Pair, Rule};
 
 /// The longest tick. Most of a simulation's cost is its ticks, idle or not.
@@ -80,7 +80,7 @@ impl Margin {
             if margin >= goal || scenario.check().is_err() {
                 break;
             }
-            let mut history = simulated::play(&scenario, pair, &target.implementation)?;
+            let mut history = target.play(&scenario, pair)?;
             let coarser = PRECISIONS.map(|it| scenario.precision(Precision { hop: it, clock: it }));
             for precision in [history.setup.precision].into_iter().chain(coarser) {
                 history.setup.precision = precision;

@@ -9,7 +9,7 @@ use crate::history::What;
 use crate::judge::judge;
 use crate::scenario::{Connections, Load, Options, Scenario, Send, Step};
 use crate::search::generator::{Millis, millis};
-use crate::simulated::{self, Breakdown};
+use crate::simulated::Breakdown;
 use crate::terms::Fault;
 
 impl Shrinker<'_> {
@@ -17,7 +17,7 @@ impl Shrinker<'_> {
     /// live run are tried first.
     pub(super) fn keep_one_key(&mut self) -> Result<(), Breakdown> {
         let (scenario, rule) = (self.best.to_scenario(), self.rule);
-        let mut history = simulated::play(&scenario, self.pair, &self.target.implementation)?;
+        let mut history = self.target.play(&scenario, self.pair)?;
         let exact = judge(&history).violations;
         blur(&scenario, &mut history);
         let violations = judge(&history).violations.into_iter().chain(exact);
@@ -138,10 +138,11 @@ impl Shrinker<'_> {
     }
 
     pub(super) fn simplify_frame(&mut self) -> Result<(), Breakdown> {
-        let changes: [fn(&mut Scenario); 6] = [
+        let changes: [fn(&mut Scenario); 7] = [
             |frame| frame.latency = None,
             |frame| frame.servers = None,
             |frame| frame.settings.renew = false,
+            |frame| frame.settings.exactly_once = false,
             |frame| frame.settings.connections = Connections::Address,
             |frame| frame.settings.ttl = Options::default().ttl,
             |frame| frame.settings.lease = Options::default().lease,

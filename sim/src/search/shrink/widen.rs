@@ -4,7 +4,6 @@
 use std::time::Duration;
 
 use super::{Draft, Margin, Shrinker};
-use crate::history::WorldKind;
 use crate::scenario::{Options, Plain, Step};
 use crate::search::generator::{Draw, Millis, millis};
 use crate::simulated::Breakdown;
@@ -36,8 +35,7 @@ impl Shrinker<'_> {
             for _ in 0..draw.pick(&[(2, 1), (1, 2)]) {
                 draft = draft.changed(|draft| any_change(&mut draw, draft));
             }
-            let obstacle =
-                draft.to_scenario().obstacle(self.target.fleet(), self.pair, WorldKind::Simulated);
+            let obstacle = self.target.obstacle(&draft.to_scenario(), self.pair);
             if draft == walker || draft.length() > limit || obstacle.is_some() {
                 continue;
             }

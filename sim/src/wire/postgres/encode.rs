@@ -1,10 +1,47 @@
-//! Writes the few client messages that the fault layer sends on its own account.
+//! Writes the few client messages that the harness sends on its own account.
 
 use bytes::{BufMut, Bytes, BytesMut};
 
+use super::{Bind, Format};
+
+/// Opens a session of protocol 3.0.
+pub fn startup(settings: &[(&str, &str)]) -> Bytes {
+    with_settings(&[0, 0, 0, 0, 0, 3, 0, 0, 0], settings)
+}
+
+/// Runs `sql` by the simple protocol.
+pub fn query(sql: &str) -> Bytes {
+    message(b'Q', format!("{sql}\0"))
+}
+
 /// Prepares `sql`, which has no parameters.
 pub fn parse(statement: &str, sql: &str) -> Bytes {
-    message(b'P', format!("{statement}\0{sql}\0\0\0"))
+    parse_typed(statement, sql, &[])
+}
+
+/// Prepares `sql`, with the OIDs of its parameters.
+pub fn parse_typed(statement: &str, sql: &str, types: &[u32]) -> Bytes {
+    let mut body = format!("{statement}\0{sql}\0").into_bytes();
+    body.put_u16(types.len() as u16);
+    types.iter().for_each(|&oid| body.put_u32(oid));
+    message(b'P', body)
+}
+
+/// Makes a portal.
+pub fn bind_with(bind: &Bind<'_>) -> Bytes {
+    let put_formats = |body: &mut Vec<u8>, formats: &[Format]| {
+        body.put_u16(formats.len() as u16);
+        formats.iter().for_each(|&format| body.put_u16(format as u16));
+    };
+    let mut body = format!("{}\0{}\0", bind.portal, bind.statement).into_bytes();
+    put_formats(&mut body, &bind.parameter_formats);
+    body.put_u16(bind.parameters.len() as u16);
+    for value in &bind.parameters {
+        body.put_i32(value.map_or(-1, |bytes| bytes.len() as i32));
+        body.put_slice(value.unwrap_or_default());
+    }
+    put_formats(&mut body, &bind.result_formats);
+    message(b'B', body)
 }
 
 /// Makes a portal of a statement with no parameters, whose rows will be text.
@@ -54,7 +91,8 @@ pub fn with_settings(startup: &[u8], settings: &[(&str, &str)]) -> Bytes {
     out.freeze()
 }
 
-fn message(tag: u8, body: String) -> Bytes {
+fn message(tag: u8, body: impl AsRef<[u8]>) -> Bytes {
+    let body = body.as_ref();
     let length = (size_of::<u32>() + body.len()) as u32;
-    [&[tag][..], &length.to_be_bytes(), body.as_bytes()].concat().into()
+    [&[tag][..], &length.to_be_bytes(), body].concat().into()
 }

@@ -3,11 +3,9 @@
 //! Postgres is asked to trace notifications, so the proxy sees each one before it is committed,
 //! even one from a function or a trigger. The client never gets those messages.
 
-mod lexer;
 mod pipeline;
 mod requests;
 mod rewrite;
-mod statement;
 
 use std::collections::VecDeque;
 

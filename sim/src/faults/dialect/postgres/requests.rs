@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use bytes::{Bytes, BytesMut};
 
-use super::statement::{Kind, classify};
 use crate::faults::dialect::{Announces, Request, Role};
 use crate::faults::keys::Keys;
 use crate::history::About;
 use crate::wire::WireError;
 use crate::wire::postgres::{DECLINE_ENCRYPTION, Frontend, FrontendSplitter};
+use crate::wire::sql::{Kind, classify};
 
 /// The messages of one request.
 #[derive(Default)]
@@ -43,6 +43,18 @@ impl Statement {
         let silences_tracing =
             kind == Kind::Housekeeping && sql.to_ascii_lowercase().contains("client_min_messages");
         Self { kind, silences_tracing, is_in_block: false }
+    }
+}
+
+fn role_of(kind: &Kind) -> Role {
+    match kind {
+        Kind::Housekeeping => Role::Housekeeping,
+        Kind::Listen(_) => Role::Subscribe,
+        Kind::Unlisten => Role::Unsubscribe,
+        Kind::Notify => Role::Announce,
+        Kind::Call => Role::Call,
+        Kind::Write => Role::Write,
+        _ => Role::Read,
     }
 }
 
@@ -143,11 +155,11 @@ impl RequestReader {
             // Nothing is announced until the commit, and only a store's transaction is a store call.
             Kind::Notify if is_in_block || transaction.uses_store => Role::Housekeeping,
             Kind::Commit { .. } if !transaction.uses_store => Role::Housekeeping,
-            _ => kind.role(),
+            _ => role_of(kind),
         };
         request.role = request.role.max(role);
         let named_before = request.about.len();
-        match kind.role() {
+        match role_of(kind) {
             Role::Announce => {
                 request.about.extend(values.into_iter().flat_map(|value| keys.all_in(value)));
             }

@@ -3,9 +3,9 @@
 use bytes::Bytes;
 
 use super::requests::{Batch, Message, Statement};
-use super::statement::Kind;
 use crate::faults::dialect::{Conditions, WriteError};
 use crate::wire::postgres::{Report, encode};
+use crate::wire::sql::Kind;
 
 pub const FULL_QUEUE: Report = Report::error("54000", "too many notifications in the NOTIFY queue");
 pub const READ_ONLY: Report =

@@ -66,13 +66,15 @@ fn check_key(case: &Case<'_>, key: &KeyHistory<'_>, log: &mut Log) {
 }
 
 fn terms(claim: &Claim<'_>) -> Terms {
-    // A run that was cancelled may have released its key.
-    let is_cancelled = claim.run.is_some() && claim.ending.is_none() && claim.gone() < claim.lost();
+    // A run that was cancelled, or whose commit failed, may have released its key.
+    let may_be_released = claim.run.is_some()
+        && claim.ending.is_none_or(|ending| ending.stores)
+        && claim.gone() < claim.lost();
     Terms {
         fingerprint: claim.request.fingerprint,
         lease_end: claim.lease_end,
         key_end: span(claim.key_end.from.min(claim.wiped()), claim.key_end.to),
-        taken_unseen: if is_cancelled { claim.gone() } else { claim.taken_unseen },
+        taken_unseen: if may_be_released { claim.gone() } else { claim.taken_unseen },
     }
 }
 

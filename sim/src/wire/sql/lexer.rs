@@ -2,6 +2,8 @@
 //!
 //! Bad SQL is for the database to refuse: a quote or comment with no end runs to the end of the text.
 
+use std::ops::Range;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Token {
     /// A keyword or a bare name, in lower case.
@@ -49,6 +51,16 @@ pub fn statements(sql: &str) -> Vec<(&str, Vec<Token>)> {
     statements.push((start, tokens));
     statements.retain(|(_, tokens)| !tokens.is_empty());
     statements
+}
+
+/// Each token, and where in `sql` it lies.
+pub fn tokens(sql: &str) -> impl Iterator<Item = (Token, Range<usize>)> {
+    let mut rest = sql;
+    std::iter::from_fn(move || {
+        rest = skip_space_and_comments(rest);
+        let start = sql.len() - rest.len();
+        Some((next_token(&mut rest)?, start..sql.len() - rest.len()))
+    })
 }
 
 fn next_token(rest: &mut &str) -> Option<Token> {

@@ -3,7 +3,6 @@
 //! Where the text leaves that open the statement is a [`Kind::Call`], and the database decides.
 
 use super::lexer::{self, Token};
-use crate::faults::dialect::Role;
 
 /// Keywords that a parenthesis can follow, and built-in functions that neither write nor notify.
 const HARMLESS: &str = "all and any array as by cast coalesce else except exists extract filter \
@@ -41,16 +40,9 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub fn role(&self) -> Role {
-        match self {
-            Self::Housekeeping => Role::Housekeeping,
-            Self::Listen(_) => Role::Subscribe,
-            Self::Unlisten => Role::Unsubscribe,
-            Self::Notify => Role::Announce,
-            Self::Call => Role::Call,
-            Self::Write => Role::Write,
-            _ => Role::Read,
-        }
+    /// Whether its transaction may have something to commit.
+    pub fn may_write(&self) -> bool {
+        matches!(self, Self::Notify | Self::Call | Self::Write)
     }
 }
 
