@@ -117,7 +117,7 @@ impl<'a> Sweep<'a> {
             }
         }
         if self.is_against_model {
-            let comparison = self.target.compare_with_model(seed, pair)?;
+            let comparison = self.target.compare_with_model(seed, &run)?;
             report.count("seeds_compared_with_model", 1);
             report.count("keys_compared_with_model", comparison.compared);
             if let Some(difference) = comparison.differences.first() {

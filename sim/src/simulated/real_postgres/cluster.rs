@@ -19,14 +19,16 @@ use crate::wire::sql::classify;
 const RUNS_PER_VACUUM: u64 = 50;
 const MAX_SPARE_BACKENDS: usize = 64;
 
-/// Nothing may happen unasked, or on the real clock.
-const SETTINGS: [(&str, &str); 11] = [
+const SETTINGS: [(&str, &str); 12] = [
+    // Nothing may happen unasked, or on the real clock.
     ("autovacuum", "off"),
     ("max_parallel_workers", "0"),
     ("jit", "off"),
     ("deadlock_timeout", "24d"),
     ("timezone", "UTC"),
     ("max_connections", "500"),
+    // Sessions are short and tables small, so planning would be most of the work.
+    ("plan_cache_mode", "force_generic_plan"),
     ("shared_buffers", "32MB"),
     ("synchronous_commit", "off"),
     ("wal_level", "minimal"),

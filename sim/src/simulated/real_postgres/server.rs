@@ -135,7 +135,7 @@ impl State {
         RefMut::map(self.cluster.borrow_mut(), |it| it.as_mut().expect("it is not being dropped"))
     }
 
-    /// The time since the first connection.
+    /// The time since the first statement.
     pub fn now(&self) -> Duration {
         self.started.get_or_init(Instant::now).elapsed()
     }

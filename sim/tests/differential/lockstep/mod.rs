@@ -64,7 +64,8 @@ fn scenarios_pass() {
 fn seeds_go_as_on_the_model() {
     let target = Target::reference().on(postgres());
     for seed in seeds() {
-        let comparison = target.compare_with_model(seed, pair(seed)).unwrap();
+        let run = target.run(&target.generate(seed, pair(seed)), pair(seed), &[]).unwrap();
+        let comparison = target.compare_with_model(seed, &run).unwrap();
         assert!(comparison.differences.is_empty(), "seed {seed}: {comparison:?}");
         assert!(comparison.compared * 2 >= comparison.keys.max(1), "seed {seed}: {comparison:?}");
     }

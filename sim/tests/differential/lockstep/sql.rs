@@ -70,7 +70,7 @@ fn the_blocked_resume_in_one_order() {
 fn a_deadlock_is_broken_on_time() {
     for (setting, broken) in [
         ("", [(1_100, "a: 40P01"), (1_100, "b: 1")]),
-        ("SET deadlock_timeout = 50", [(250, "b: 40P01"), (250, "a: 2")]),
+        ("SET deadlock_timeout = 50", [(250, "a: 2"), (250, "b: 40P01")]),
     ] {
         let lines = [
             TABLE,
@@ -167,8 +167,8 @@ fn a_schema_is_made_anew_for_each_run() {
     let order =
         "INSERT INTO app.orders DEFAULT VALUES RETURNING id || to_char(at, ' YYYY-MM-DD SS')";
     for _ in 0..2 {
-        run(&Postgres::Real(real.clone()), &[(1_000, "a", order)])
-            .assert_is(&[(1_000, "a: 1 2026-01-01 01")]);
+        run(&Postgres::Real(real.clone()), &[(1_500, "a", order)])
+            .assert_is(&[(1_500, "a: 1 2026-01-01 01")]);
     }
     assert_eq!(real.caveats(), [""; 0]);
     run(&Postgres::Real(real.clone()), &[(0, "a", "SELECT timeofday()")]);
