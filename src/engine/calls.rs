@@ -18,6 +18,8 @@ pub(super) struct Plan {
     /// The pause before each retry, in milliseconds.
     pauses: &'static [u64],
     queue_until: Option<Instant>,
+    /// Set if it goes on with an earlier call, and has no deadline of its own.
+    deadline: Option<Instant>,
 }
 
 impl Plan {
@@ -37,8 +39,13 @@ impl Plan {
         Self { priority: Priority::Poll, queue_until: Some(queue_until), ..Self::CLAIM }
     }
 
+    /// For the second half of a claim. It goes first, since the key may be held meanwhile.
+    pub fn confirmation(deadline: Instant) -> Self {
+        Self { deadline: Some(deadline), ..Self::RENEWAL }
+    }
+
     const fn new(priority: Priority, pauses: &'static [u64]) -> Self {
-        Self { priority, pauses, queue_until: None }
+        Self { priority, pauses, queue_until: None, deadline: None }
     }
 }
 
@@ -49,6 +56,7 @@ pub(super) struct Called<T> {
     /// When the last try began and ended.
     pub began: Instant,
     pub ended: Instant,
+    pub deadline: Instant,
 }
 
 pub(super) enum Failure {
@@ -79,7 +87,7 @@ impl Engine {
         try_once: impl Fn() -> BoxFuture<'a, Result<T, StoreError>>,
     ) -> Called<T> {
         let mut now = Instant::now();
-        let deadline = now + self.limits.store_deadline;
+        let deadline = plan.deadline.unwrap_or(now + self.limits.store_deadline);
         let mut pauses = plan.pauses.iter().copied().map(Duration::from_millis);
         let mut in_doubt = false;
         loop {
@@ -87,13 +95,21 @@ impl Engine {
                 Ok(slot) => slot,
                 Err(overload) => {
                     let result = Err(Failure::Refused(overload));
-                    return Called { result, in_doubt, began: now, ended: Instant::now() };
+                    return Called {
+                        result,
+                        in_doubt,
+                        began: now,
+                        ended: Instant::now(),
+                        deadline,
+                    };
                 }
             };
             let began = slot.since;
             let (result, ended) = self.send(slot, deadline, &try_once).await;
             let error = match result {
-                Ok(answer) => return Called { result: Ok(answer), in_doubt, began, ended },
+                Ok(answer) => {
+                    return Called { result: Ok(answer), in_doubt, began, ended, deadline };
+                }
                 Err(error) => error,
             };
             in_doubt |= error.is_unknown();
@@ -103,7 +119,13 @@ impl Engine {
                 .next()
                 .filter(|pause| error.is_retryable() && ended + *pause + round_trip < deadline)
             else {
-                return Called { result: Err(Failure::Store(error)), in_doubt, began, ended };
+                return Called {
+                    result: Err(Failure::Store(error)),
+                    in_doubt,
+                    began,
+                    ended,
+                    deadline,
+                };
             };
             tracing::debug!(%error, ?pause, "retrying a store call");
             if !pause.is_zero() {

@@ -25,7 +25,7 @@ impl Engine {
         let mut called = self.call(plan, claim).await;
         let took = called.ended - called.began;
         if called.result.as_ref().is_ok_and(|claim| self.is_stale(claim, took)) {
-            called = Box::pin(self.confirm(identity, fingerprints, token)).await;
+            called = Box::pin(self.confirm(identity, fingerprints, token, called.deadline)).await;
         }
         let lease_end = called.ended + self.lifetimes.lease;
         if called.result.is_err() && called.in_doubt {
@@ -66,6 +66,7 @@ impl Engine {
         identity: Identity,
         fingerprints: &Fingerprints,
         token: Token,
+        deadline: Instant,
     ) -> Called<Claim> {
         tracing::debug!(%identity, "confirming a claim whose lease may have ended");
         let claim = move || self.try_claim(identity, fingerprints, token);
@@ -77,7 +78,7 @@ impl Engine {
                 if self.is_stale(&answer, began.elapsed()) { claim().await } else { Ok(answer) }
             }) as _
         };
-        Called { in_doubt: true, ..self.call(Plan::RENEWAL, confirm).await }
+        Called { in_doubt: true, ..self.call(Plan::confirmation(deadline), confirm).await }
     }
 
     /// Whether the key was won, but so long ago that another server may have it by now.

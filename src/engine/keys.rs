@@ -3,6 +3,9 @@
 use std::fmt;
 use std::sync::{Arc, Weak};
 
+use futures_util::FutureExt;
+use futures_util::future::OptionFuture;
+
 use super::Engine;
 use crate::protocol::Fingerprints;
 use crate::{
@@ -55,22 +58,34 @@ impl IdempotencyKeys {
     }
 
     /// Like [`begin`](Self::begin), for a request that a record may know by several fingerprints.
-    pub(crate) async fn begin_any(
+    /// It joins the waiters at once, so that the future need not carry the fingerprints.
+    pub(crate) fn begin_any(
         &self,
         identity: Identity,
         fingerprints: Fingerprints,
-    ) -> Result<Outcome, Error> {
+    ) -> impl Future<Output = Result<Outcome, Error>> {
         let engine = &self.0;
         #[cfg(feature = "metrics")]
         let arrived = tokio::time::Instant::now();
         // Taken before the check, or a shutdown could finish between the two.
-        let _delays_shutdown = engine.work.token();
-        let mut outcome = if engine.work.is_closed() {
-            Err(Error::new(ErrorKind::ShuttingDown).about(identity))
-        } else {
-            engine.join(identity, fingerprints).await
-        };
-        let (counter, name) = match &mut outcome {
+        let delays_shutdown = engine.work.token();
+        let joined = (!engine.work.is_closed()).then(|| engine.join(identity, fingerprints));
+        OptionFuture::from(joined).map(move |outcome| {
+            let _delays_shutdown = delays_shutdown;
+            let mut outcome =
+                outcome.unwrap_or_else(|| Err(Error::new(ErrorKind::ShuttingDown).about(identity)));
+            let name = self.deliver(&mut outcome);
+            #[cfg(feature = "metrics")]
+            engine.record_outcome(name, arrived);
+            tracing::debug!(%identity, outcome = name, "began");
+            outcome
+        })
+    }
+
+    /// Counts an outcome that has reached its caller, and gives its name.
+    fn deliver(&self, outcome: &mut Result<Outcome, Error>) -> &'static str {
+        let engine = &self.0;
+        let (counter, name) = match outcome {
             Ok(Outcome::Run(attempt)) => {
                 attempt.release_on_drop(false);
                 (Some(&engine.counters.runs), "run")
@@ -83,10 +98,7 @@ impl IdempotencyKeys {
         if let Some(counter) = counter {
             counter.add(1);
         }
-        #[cfg(feature = "metrics")]
-        engine.record_outcome(name, arrived);
-        tracing::debug!(%identity, outcome = name, "began");
-        outcome
+        name
     }
 
     /// The notifier in use, for its [`health`](Notifier::health) or to [`close`](Notifier::close) it.

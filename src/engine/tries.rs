@@ -83,22 +83,28 @@ struct Claimer {
 
 impl Claimer {
     /// Ends when the group is empty, which each waiter's deadline sees to.
-    async fn run(mut self) {
-        let mut schedule = Schedule::after_first_try(Instant::now());
-        loop {
-            match self.next_step(&mut schedule) {
-                // Boxed, so that a sleeping group does not carry the room for a call.
-                Step::Send(tried) => Box::pin(self.send(tried)).await,
-                Step::SleepUntil(due) => drop(timeout_at(due, self.changed.notified()).await),
-                Step::Stop => break,
+    #[expect(
+        clippy::manual_async_fn,
+        reason = "an `async fn` keeps two copies of `self`, in every group"
+    )]
+    fn run(mut self) -> impl Future<Output = ()> {
+        async move {
+            let mut schedule = Schedule::after_first_try(Instant::now());
+            loop {
+                match self.next_step(&mut schedule) {
+                    // Boxed, so that a sleeping group does not carry the room for a call.
+                    Step::Send(tried) => Box::pin(self.send(tried)).await,
+                    Step::SleepUntil(due) => drop(timeout_at(due, self.changed.notified()).await),
+                    Step::Stop => break,
+                }
             }
         }
-        self.stopped = true;
     }
 
-    fn next_step(&self, schedule: &mut Schedule) -> Step {
+    fn next_step(&mut self, schedule: &mut Schedule) -> Step {
         let mut waiters = lock(&self.engine.waiters);
         let step = waiters.step(self.key, schedule.due(), Instant::now());
+        self.stopped = matches!(step, Step::Stop);
         if let Step::Send(tried) = &step {
             match tried.cause {
                 Cause::Arrival => *schedule = Schedule::after_first_try(tried.sent),

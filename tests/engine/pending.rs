@@ -110,8 +110,8 @@ async fn a_claim_that_lands_after_its_release_is_released_again() {
 
 #[tokio::test(start_paused = true)]
 async fn a_claim_that_never_lands_is_looked_for_until_its_lease_ends_or_a_shutdown() {
-    for (shutdown_after, seconds) in [(100_000, &[5, 6, 8, 12, 20, 36, 65][..]), (2000, &[5, 6, 7])]
-    {
+    let whole_lease = Vec::from_iter([5, 6].into_iter().chain((8..65).step_by(4)).chain([65]));
+    for (shutdown_after, seconds) in [(100_000, whole_lease), (2000, vec![5, 6, 7])] {
         let rig = Rig::new();
         abandon_a_claim(&rig).await;
         pass(shutdown_after).await;

@@ -82,8 +82,10 @@ impl<'c> Claim<'c> {
         let waited_unseen = case.operation_end(server, waiting.from + case.limits(server).wait);
         let served = left.map_or(waiting, |_| span(waiting.from, waiting.to.max(waited_unseen)));
         let killed = allowed.find(&[Kind::Killed], served).filter(|_| request.run.is_none());
-        let failure =
-            case.failure(server, served).or_else(|| case.delay_of(server, served, case.lease));
+        let has_asked_again =
+            |_: &_| !case.sees_calls || case.calls_for(request, served).nth(1).is_some();
+        let outdated = || case.delay_of(server, served, case.lease).filter(has_asked_again);
+        let failure = case.failure(server, served).or_else(outdated);
         let broken = killed.or(failure.filter(|_| server != HARNESS));
         let doubt = Some(broken.or(left)?);
         let setbacks = broken.and(allowed.extent(Kind::SETBACKS, served));

@@ -4,10 +4,11 @@ use super::story::{Story, story};
 use crate::judge::Verdict;
 use crate::terms::Rule::*;
 
-/// `a` can have claimed before `b` had the key or after, but only once: no call of its times out.
+/// `a` can have claimed before `b` had the key or after, but only once: it makes one call.
 fn either_order() -> Story {
     story(
-        "0 a sent 1; 4 fault hold-replies 1 1500; 1510 a runs; 1100 b starts 2; 1200 b returns 429",
+        "0 a sent 1; 4 fault hold-replies 1 1500; 1510 a runs; 1100 b starts 2; 1200 b returns 429
+         2 a calls 1505 replied; 1102 b calls 1105 replied",
     )
     .behaving("store_deadline = 'never'")
 }
@@ -16,18 +17,19 @@ fn either_order() -> Story {
 const EARLY_MISMATCH: &str = "100 m sent 3 body=b; 110 m gets 422";
 /// Shows that `a` claimed last.
 const STORED: &str = "1600 a returns 201; 1700 c sent 3; 1710 c replays a";
+const SAVE: &str = "1602 a calls 1605 replied";
 
 #[test]
 fn a_mismatch_shows_that_a_claim_had_taken_effect() {
     either_order().and(EARLY_MISMATCH).holds();
-    either_order().and(STORED).holds();
-    either_order().and(EARLY_MISMATCH).and(STORED).breaks(Linearizable);
+    either_order().and(STORED).and(SAVE).holds();
+    either_order().and(EARLY_MISMATCH).and(STORED).and(SAVE).breaks(Linearizable);
 }
 
 #[test]
 fn a_conflict_shows_a_claim_too_unless_its_status_can_mean_a_failure() {
     let choices = "store_deadline = 'never'\nin_flight = 'reject'";
-    let refused = either_order().and("100 d sent 3; 110 d gets 409").and(STORED);
+    let refused = either_order().and("100 d sent 3; 110 d gets 409").and(STORED).and(SAVE);
     refused.behaving(choices).breaks(Linearizable);
     refused.but("409", "500").behaving(&format!("{choices}\nconflict_status = 500")).holds();
 }
@@ -41,9 +43,19 @@ fn each_of_two_like_refusals_needs_its_own_instant() {
 
 #[test]
 fn a_violation_names_the_request_that_does_not_fit_and_those_before_it() {
-    let stuck = either_order().and(EARLY_MISMATCH).and(STORED);
+    let stuck = either_order().and(EARLY_MISMATCH).and(STORED).and(SAVE);
     let violation = stuck.and("1800 z sent 3; 1810 z replays a").breaks(Linearizable);
     assert_eq!(violation.requests, [3, 0, 1, 2]);
+}
+
+#[test]
+fn a_claim_that_is_heard_of_after_its_lease_may_be_made_again() {
+    either_order()
+        .and(EARLY_MISMATCH)
+        .and(STORED)
+        .and(SAVE)
+        .and("1506 a calls 1508 replied")
+        .holds();
 }
 
 #[test]
