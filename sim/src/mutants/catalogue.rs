@@ -230,7 +230,7 @@ impl Mutant {
         (Self::WorkCommittedFirst..=Self::CommitsTogether).contains(&self)
     }
 
-    /// Whether it needs records of its own making. Those are on Valkey, since the simulated Postgres
+    /// Whether it needs records of its own making. Those are on Valkey, since the model of Postgres
     /// knows only the library's statements. `plain` uses them too, to show that they are sound.
     pub(super) fn has_own_records(self) -> bool {
         self <= Self::RefusalDeletesRecord
