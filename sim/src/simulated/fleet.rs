@@ -46,6 +46,7 @@ impl Fleet {
             host,
             runs: RefCell::default(),
         };
+        postgres.start();
         let fleet = Rc::new(Self {
             stage,
             members: hosts.into_iter().map(member).collect(),

@@ -87,7 +87,9 @@ impl Server {
         self.0.stopped.borrow().cancel();
     }
 
+    /// Takes connections again. The first call starts the clock.
     pub fn start(&self) {
+        self.0.started.get_or_init(Instant::now);
         self.0.stopped.take();
     }
 
@@ -135,7 +137,7 @@ impl State {
         RefMut::map(self.cluster.borrow_mut(), |it| it.as_mut().expect("it is not being dropped"))
     }
 
-    /// The time since the first statement.
+    /// The time since the run began.
     pub fn now(&self) -> Duration {
         self.started.get_or_init(Instant::now).elapsed()
     }
