@@ -10,7 +10,9 @@ fn outcome(mutant: Mutant, notifier: Notifier, story: &str) -> (Verdict, Vec<Rul
     let scenario = Scenario::parse("story", &format!("tick = '5ms'\n{story}")).unwrap();
     let pair = Pair { store: Database::Valkey, notifier };
     let judgement = Target::mutant(mutant).run(&scenario, pair, &[]).unwrap().judgement;
-    (judgement.verdict, judgement.violations.iter().map(|it| it.rule).collect())
+    let mut rules = Vec::from_iter(judgement.violations.iter().map(|it| it.rule));
+    rules.dedup();
+    (judgement.verdict, rules)
 }
 
 #[track_caller]

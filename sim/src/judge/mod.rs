@@ -24,6 +24,7 @@ mod time;
 mod verdict;
 mod wake;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 pub use allowance::Kind as AllowanceKind;
@@ -89,19 +90,25 @@ fn unmet(case: &Case<'_>) -> Option<Violation> {
     })
 }
 
-/// Leaves out the waits that anything but the notifier can have stretched.
+/// Leaves out the waits that anything but the notifier can have stretched, and those that an
+/// experiment stretched on purpose.
 fn waits(case: &Case<'_>, keys: &[KeyHistory<'_>]) -> Vec<(NotifierState, Duration)> {
-    let waits = keys.iter().flat_map(|key| key.replays(case)).filter_map(|(waiter, source)| {
-        let (holder, ending) = (source.request, source.ending?);
-        let waited = span(ending.began.at, waiter.closed.at);
-        let is_calm = |server| case.allowed(server).find(Kind::SETBACKS, waited).is_none();
-        let had_to_wait =
-            waiter.server != holder.server && waiter.sent.at + 4 * case.hop <= waited.from;
-        let carried =
-            span(waited.from, case.operation_end(holder.server, waited.from).min(waited.to));
-        let length = Duration::from_micros(u64::try_from(waited.length()).ok()?);
-        (had_to_wait && is_calm(waiter.server) && is_calm(holder.server))
-            .then(|| (case.notifier(holder, waiter, carried), length))
-    });
+    let held_back = case.facts.trials.iter().filter(|trial| trial.held_by.is_some());
+    let held_back = BTreeSet::from_iter(held_back.flat_map(|trial| trial.waiters));
+    let replays = keys.iter().flat_map(|key| key.replays(case));
+    let waits =
+        replays.filter(|(it, _)| !held_back.contains(&it.id)).filter_map(|(waiter, source)| {
+            let (holder, ending) = (source.request, source.ending?);
+            let waited = span(ending.began.at, waiter.closed.at);
+            let is_calm = |server| case.allowed(server).find(Kind::SETBACKS, waited).is_none();
+            let had_to_wait = waiter.server != holder.server
+                && (waiter.sent.at + 4 * case.hop <= waited.from
+                    || case.had_reply(waiter, waiter.sent, ending.began));
+            let carried =
+                span(waited.from, case.operation_end(holder.server, waited.from).min(waited.to));
+            let length = Duration::from_micros(u64::try_from(waited.length()).ok()?);
+            (had_to_wait && is_calm(waiter.server) && is_calm(holder.server))
+                .then(|| (case.notifier(holder, waiter, carried), length))
+        });
     waits.collect()
 }

@@ -260,11 +260,12 @@ impl Schedule {
         Hold { schedule: self.clone(), act, until }
     }
 
-    /// Holds a call until a store of limited capacity has done it, and all that came before it.
-    pub fn queue(&self, act: Act) -> Hold {
+    /// Holds a call that was sent at `sent` until a store of limited capacity has done it, and all
+    /// that took their turns before it.
+    pub fn take_turn(&self, act: Act, sent: Instant) -> Hold {
         let mut state = self.state.borrow_mut();
-        let (busy_until, now) = (&mut state.faults[act.fault as usize].busy_until, Instant::now());
-        let done = *busy_until.insert(busy_until.map_or(now, |it| it.max(now)) + act.delay);
+        let busy_until = &mut state.faults[act.fault as usize].busy_until;
+        let done = *busy_until.insert(busy_until.map_or(sent, |it| it.max(sent)) + act.delay);
         drop(state);
         self.hold(act, Some(done))
     }

@@ -159,6 +159,11 @@ impl Session {
     pub fn server_is_gone(&mut self) {
         self.end(Ending::Close);
         self.to_server.clear();
+        // A store that is behind has not read these yet, and never will.
+        let unread = self.unsent.iter().position(|request| !request.turns.is_empty());
+        for request in self.unsent.split_off(unread.unwrap_or(self.unsent.len())) {
+            self.end_call(request.exchange.call, Fate::Discarded);
+        }
     }
 
     pub fn database_is_gone(&mut self) {

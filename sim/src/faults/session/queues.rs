@@ -4,7 +4,7 @@ use bytes::Bytes;
 use tokio::time::Instant;
 
 use crate::faults::dialect::{Announces, Conditions, Role};
-use crate::faults::schedule::{Hold, Reservation};
+use crate::faults::schedule::{Act, Hold, Reservation, Schedule};
 use crate::history::{About, CallId, Fate};
 use crate::terms::FaultKind;
 
@@ -13,13 +13,19 @@ pub struct Unsent {
     pub exchange: Exchange,
     /// When it has covered the distance to the database, if there is one.
     pub arrives: Option<Instant>,
+    /// The stores of limited capacity that it has yet to queue for, and when it was sent. Only the
+    /// first call of each connection queues, so a store serves its connections in turn.
+    pub turns: Vec<(Act, Instant)>,
     pub holds: Holds,
     pub conditions: Conditions,
 }
 
 impl Unsent {
     /// Lets go of all that is over, and says whether it can be sent.
-    pub fn is_due(&mut self) -> bool {
+    pub fn is_due(&mut self, schedule: &Schedule) -> bool {
+        for (act, sent) in self.turns.drain(..) {
+            self.holds.push(schedule.take_turn(act, sent));
+        }
         self.arrives.take_if(|arrives| *arrives <= Instant::now());
         self.holds.are_over() && self.arrives.is_none()
     }

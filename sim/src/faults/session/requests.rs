@@ -60,7 +60,7 @@ impl Session {
         self.record_sending(&request, &mut exchange);
 
         let (mut holds, mut conditions) = (Holds::default(), Conditions::default());
-        let schedule = &self.layer.schedule;
+        let (mut turns, schedule) = (Vec::new(), &self.layer.schedule);
         let is_probe = self.layer.keys.borrow().is_probe(about);
         let is_for_it = |fault: &Fault| self.has_database && acts_on(fault, &exchange, is_probe);
         for act in schedule.acting(self.server, about, is_for_it) {
@@ -68,7 +68,7 @@ impl Session {
                 FaultKind::SlowStore => {
                     holds.push(schedule.hold(act, Some(Instant::now() + act.delay)))
                 }
-                FaultKind::LimitCapacity => holds.push(schedule.queue(act)),
+                FaultKind::LimitCapacity => turns.push((act, Instant::now())),
                 FaultKind::HoldCalls | FaultKind::HangPublish => {
                     holds.push(schedule.hold(act, None))
                 }
@@ -88,7 +88,7 @@ impl Session {
         }
         let latency = self.layer.latency.get();
         let arrives = (!latency.is_zero()).then(|| Instant::now() + latency);
-        self.unsent.push_back(Unsent { exchange, arrives, holds, conditions });
+        self.unsent.push_back(Unsent { exchange, arrives, turns, holds, conditions });
     }
 
     fn record_sending(&self, request: &Request, exchange: &mut Exchange) {
@@ -117,7 +117,7 @@ impl Session {
             return self.discard_requests();
         }
         while let Some(unsent) = self.unsent.front_mut()
-            && unsent.is_due()
+            && unsent.is_due(&self.layer.schedule)
         {
             if unsent.exchange.is_cut {
                 self.discard_requests();

@@ -118,7 +118,7 @@ impl Grant<'_> {
         let (allowed, patience) = (Allowances::new(&self.granted), self.limits.patience);
         let deadline = self.setup.server(self.server).behaviour.store_deadline.map_or(0, micros);
         for call in &self.facts.traffic[usize::from(self.server)].calls {
-            let Some((lost, Fate::ReplyLost)) = call.ended else { continue };
+            let Some((lost, Fate::ReplyLost | Fate::Discarded)) = call.ended else { continue };
             let before = span(lost.at - deadline, lost.at);
             if let Some(delay) = allowed.find(&[Kind::Slow], span(call.sent.at, lost.at))
                 && allowed.total(Kind::Slow, before) + allowed.total(Kind::Paused, before)
