@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 
-use super::backend::{End, Until};
+use super::backend::End;
 use super::client::Stream;
+use super::exchange::Until;
 use super::rewrite::rewrite;
 use super::session::Session;
 use super::timeouts::{NAMES, PREFIX};

@@ -8,11 +8,13 @@ mod backend;
 mod client;
 mod cluster;
 mod connection;
+mod exchange;
 mod extended;
 mod rewrite;
 mod server;
 mod session;
 mod simple;
+mod startup;
 #[cfg(test)]
 mod tests;
 mod timeouts;

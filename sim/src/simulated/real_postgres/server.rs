@@ -11,8 +11,9 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::backend::{Backend, End, Until};
+use super::backend::{Backend, End};
 use super::cluster::{Cluster, own_startup};
+use super::exchange::Until;
 use super::{RealPostgres, RealPostgresError, session};
 use crate::wire::postgres::encode;
 

@@ -1,7 +1,8 @@
 //! The simple protocol. A query is run statement by statement, so that its commits can take time.
 
-use super::backend::{End, Until};
+use super::backend::End;
 use super::client::Stream;
+use super::exchange::Until;
 use super::rewrite::rewrite;
 use super::session::Session;
 use crate::wire::postgres::{TransactionStatus, encode};
