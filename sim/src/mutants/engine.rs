@@ -35,7 +35,7 @@ pub struct Engine {
     pub(super) mutant: Mutant,
     behaviour: Behaviour,
     pub(super) backends: Arc<Backends>,
-    store: Arc<dyn Store>,
+    pub(super) store: Arc<dyn Store>,
     pub(super) wakes: Wakes,
     pub(super) places: Semaphore,
     own_token: Token,
@@ -47,6 +47,23 @@ pub struct Engine {
 enum Turn {
     Run(Token),
     Replay(StoredResponse),
+}
+
+/// A complete with `kept`, or else a release.
+pub(super) struct Ending {
+    pub identity: Identity,
+    pub token: Token,
+    pub kept: Option<StoredResponse>,
+}
+
+impl Ending {
+    /// Says whether the token still held the key.
+    pub fn write<'a>(&self, store: &'a dyn Store) -> BoxFuture<'a, Result<bool, StoreError>> {
+        match self.kept.clone() {
+            Some(response) => store.complete(self.identity, self.token, response),
+            None => store.release(self.identity, self.token),
+        }
+    }
 }
 
 impl Subject for Engine {
@@ -143,10 +160,11 @@ impl Engine {
             }
             _ => None,
         };
+        let ending = Ending { identity, token, kept };
         if self.is(AnswersBeforeStoring) {
-            tokio::spawn(self.end(identity, token, kept));
+            tokio::spawn(self.end(ending));
         } else {
-            self.end(identity, token, kept).await?;
+            self.end(ending).await?;
         }
         answer
     }
@@ -282,43 +300,24 @@ impl Engine {
         (token, claim)
     }
 
-    /// Completes with `kept`, or releases, and then announces.
-    async fn end(
-        self: Arc<Self>,
-        identity: Identity,
-        token: Token,
-        kept: Option<StoredResponse>,
-    ) -> Result<(), u16> {
+    /// Writes the ending, and then announces it.
+    async fn end(self: Arc<Self>, ending: Ending) -> Result<(), u16> {
+        let (identity, is_release) = (ending.identity, ending.kept.is_none());
         // The caller gets its response whether or not this works, and a needless wake does no harm.
         let place = if self.is(EndingsQueueBehindClaims) { self.admit().await } else { Ok(None) };
         if place.is_ok()
-            && let Err(error) = self.write_ending(identity, token, kept.as_ref()).await
+            && let Err(error) = self.call(|| ending.write(&*self.store)).await
         {
-            self.ending_failed(identity, token, kept.clone(), &error);
+            self.ending_failed(ending, &error);
         }
         drop(place);
         match self.mutant {
-            ReleaseNotAnnounced if kept.is_none() => {}
+            ReleaseNotAnnounced if is_release => {}
             AwaitsAnnouncement => _ = self.wakes.announce(identity).await,
             FailsWithAnnouncement => self.wakes.announce(identity).await.map_err(|_| 500_u16)?,
             _ => _ = tokio::spawn(async move { self.wakes.announce(identity).await }),
         }
         Ok(())
-    }
-
-    /// Says whether the token still held the key.
-    pub(super) async fn write_ending(
-        &self,
-        identity: Identity,
-        token: Token,
-        kept: Option<&StoredResponse>,
-    ) -> Result<bool, StoreError> {
-        match kept {
-            Some(response) => {
-                self.call(|| self.store.complete(identity, token, response.clone())).await
-            }
-            None => self.call(|| self.store.release(identity, token)).await,
-        }
     }
 
     /// One store call, tried twice within the deadline.

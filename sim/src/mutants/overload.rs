@@ -1,15 +1,15 @@
 //! What the plain engine does about a store that is slow or away, if it is built for load: it bounds
 //! its claims, and goes on in the background with endings that failed.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
-use idemkeys::{Identity, StoreError, StoredResponse, Token};
+use idemkeys::{Identity, StoreError, Token};
 use tokio::sync::SemaphorePermit;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Mutant::*;
-use super::engine::Engine;
+use super::engine::{Ending, Engine};
 use crate::profile::LoadLimits;
 
 /// How many claims it has under way.
@@ -17,6 +17,7 @@ pub const PLACES: usize = 16;
 /// How long a claim waits for a place.
 const QUEUE_TIME: Duration = Duration::from_secs(1);
 const LONG_QUEUE_TIME: Duration = Duration::from_millis(4_500);
+const TRY_DEADLINE: Duration = Duration::from_secs(5);
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 
@@ -36,61 +37,36 @@ impl Engine {
 
     pub(super) fn claim_failed(self: &Arc<Self>, identity: Identity, token: Token) {
         if self.mutant.is_built_for_load() && !self.is(KeepsAbandonedClaim) {
-            tokio::spawn(keep_trying(
-                Arc::downgrade(self),
-                self.lease_end(),
-                identity,
-                token,
-                None,
-            ));
+            self.keep_trying(Ending { identity, token, kept: None });
         }
     }
 
-    pub(super) fn ending_failed(
-        self: &Arc<Self>,
-        identity: Identity,
-        token: Token,
-        kept: Option<StoredResponse>,
-        error: &StoreError,
-    ) {
+    pub(super) fn ending_failed(self: &Arc<Self>, ending: Ending, error: &StoreError) {
         let is_final = self.is(DropsFailedEnding)
             || self.is(FullStoreDropsResponse) && error.to_string().contains("OOM");
         if self.mutant.is_built_for_load() && !is_final {
-            tokio::spawn(keep_trying(
-                Arc::downgrade(self),
-                self.lease_end(),
-                identity,
-                token,
-                kept,
-            ));
+            self.keep_trying(ending);
         }
     }
 
-    fn lease_end(&self) -> Instant {
-        Instant::now() + self.backends.config.options.lease
-    }
-}
-
-/// A release that finds nothing is tried again too, as it may have overtaken its claim.
-async fn keep_trying(
-    engine: Weak<Engine>,
-    until: Instant,
-    identity: Identity,
-    token: Token,
-    kept: Option<StoredResponse>,
-) {
-    let mut pause = FIRST_PAUSE;
-    while Instant::now() < until {
-        sleep(pause).await;
-        let Some(engine) = engine.upgrade() else { return };
-        if engine
-            .write_ending(identity, token, kept.as_ref())
-            .await
-            .is_ok_and(|held| held || kept.is_some())
-        {
-            _ = engine.wakes.announce(identity).await;
-            return;
-        }
-        pause = LONGEST_PAUSE.min(2 * pause);
+    /// A release that finds nothing is tried again too, as it may have overtaken its claim.
+    fn keep_trying(self: &Arc<Self>, ending: Ending) {
+        // Tries that held the engine would keep each other going after it is dropped.
+        let (engine, store) = (Arc::downgrade(self), self.store.clone());
+        let until = Instant::now() + self.backends.config.options.lease;
+        tokio::spawn(async move {
+            let mut pause = FIRST_PAUSE;
+            while Instant::now() < until && engine.strong_count() > 0 {
+                sleep(pause).await;
+                if let Ok(Ok(held)) = timeout(TRY_DEADLINE, ending.write(&*store)).await
+                    && (held || ending.kept.is_some())
+                    && let Some(engine) = engine.upgrade()
+                {
+                    _ = engine.wakes.announce(ending.identity).await;
+                    return;
+                }
+                pause = LONGEST_PAUSE.min(2 * pause);
+            }
+        });
     }
 }

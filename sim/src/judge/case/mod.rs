@@ -136,6 +136,11 @@ impl<'a> Case<'a> {
         span(request.sent.at, self.resolved(request).at)
     }
 
+    /// Whether no earlier request had its key.
+    pub fn is_first_of_key(&self, request: &Exchange<'_>) -> bool {
+        request.identity.is_some_and(|key| self.facts.identities[key][0] == request.id as usize)
+    }
+
     /// Whether the harness sent it after the last step, to see that its server still serves.
     pub fn is_probe(&self, request: &Exchange<'_>) -> bool {
         self.facts.settling.is_some_and(|settling| settling < request.sent)

@@ -1,5 +1,6 @@
 //! `resumes`: a server that carried a load before a fault carries it again within `resumes_within`
-//! of the fault's allowances ending. To carry a load is to serve 99 in 100 of its requests.
+//! of the fault's allowances ending. To carry a load is to serve 99 requests for every 100 new
+//! clients. Retries come on top of the load that was carried, so they may be refused.
 //!
 //! A check is a server's share of a load that went on for long enough on both sides of the faults.
 
@@ -32,17 +33,20 @@ fn check_share(case: &Case<'_>, load: &Load<'_>, server: ServerId, log: &mut Log
     let share = load.requests(&case.facts).filter(|request| request.server == server);
     let before = Vec::from_iter(share.clone().filter(|request| request.closed.at < began));
     let after = Vec::from_iter(share.filter(|request| request.sent.at > due));
-    if before.len().min(after.len()) < LEAST_SAMPLE || !is_carried(&before) {
+    let clients =
+        |requests: &[&Exchange<'_>]| requests.iter().filter(|it| case.is_first_of_key(it)).count();
+    let is_carried = |requests: &[&Exchange<'_>]| 100 * served(requests) >= 99 * clients(requests);
+    if clients(&before).min(clients(&after)) < LEAST_SAMPLE || !is_carried(&before) {
         return None;
     }
     log.count(None);
     let failed =
         after.iter().rfind(|request| !request.is_served()).filter(|_| !is_carried(&after))?;
     let message = format!(
-        "server {server} served {} of the {} requests of `{}` that came after {}, though it had carried \
+        "server {server} served {} requests for the {} clients of `{}` that came after {}, though it had carried \
          that load until `{}`; the last to fail was {failed}, which {}",
         served(&after),
-        after.len(),
+        clients(&after),
         load.name,
         Ms(due),
         last.cause,
@@ -56,8 +60,4 @@ fn check_share(case: &Case<'_>, load: &Load<'_>, server: ServerId, log: &mut Log
 
 fn served(requests: &[&Exchange<'_>]) -> usize {
     requests.iter().filter(|request| request.is_served()).count()
-}
-
-fn is_carried(requests: &[&Exchange<'_>]) -> bool {
-    100 * served(requests) >= 99 * requests.len()
 }

@@ -48,10 +48,10 @@ pub(super) fn check<'c>(case: &'c Case<'c>, _: &[KeyHistory<'c>], log: &mut Log)
 
 impl<'c> Overload<'c> {
     fn of(case: &'c Case<'c>, load: &'c Load<'c>) -> Option<Self> {
-        let is_new = |request: &&Exchange<'_>| {
-            request.identity.is_some_and(|key| case.facts.identities[key][0] == request.id as usize)
-        };
-        let new_keys = load.requests(&case.facts).filter(is_new).map(|request| request.sent.at);
+        let new_keys = load
+            .requests(&case.facts)
+            .filter(|it| case.is_first_of_key(it))
+            .map(|request| request.sent.at);
         let arriving = span(load.during.from, new_keys.clone().last()?);
         let in_force = |fault: &'c Injection<'c>| {
             let whole = span(fault.began?.at, fault.ended).overlap(arriving)?;
