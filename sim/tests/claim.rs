@@ -121,7 +121,7 @@ proptest! {
         let target = Target::reference();
         let scenario = target.generate(seed, pair);
         let requests = scenario.steps.iter().filter_map(|step| step.as_send()).count();
-        prop_assert!(requests >= 100 || scenario.steps[0].as_load().is_some());
+        prop_assert!(requests >= 100 || scenario.has_load());
         let written = scenario::Scenario::parse("seed", &scenario.to_toml()).unwrap();
         prop_assert_eq!(&written.steps, &scenario.steps);
         let judgement = target.run(&scenario, pair, &[]).unwrap().judgement;

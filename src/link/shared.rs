@@ -1,9 +1,15 @@
 //! One connection that carries many calls at once, dialled on demand and replaced when it fails.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout_at};
 
 use super::Driver;
-use crate::{BoxError, lock};
+use crate::{BoxError, BoxFuture, lock};
+
+/// A dial whose caller has gone is taken to hang once it is this old.
+const INHERITED_DIAL_TIME: Duration = Duration::from_secs(2);
 
 /// A client, and the task without which it is dead.
 pub(crate) struct Link<C> {
@@ -14,7 +20,14 @@ pub(crate) struct Link<C> {
 pub(crate) struct Shared<C> {
     current: Mutex<Option<Arc<Link<C>>>>,
     /// Calls that find no connection wait for one dial, and do not each make their own.
-    dialling: tokio::sync::Mutex<()>,
+    dialling: tokio::sync::Mutex<Option<Dial<C>>>,
+}
+
+/// The next call goes on with it if its own gives up. The call that has waited longest has the
+/// least time left, so under load a dial that began afresh with each would never finish.
+struct Dial<C> {
+    connecting: BoxFuture<'static, Result<Link<C>, BoxError>>,
+    expires: Instant,
 }
 
 impl<C> Default for Shared<C> {
@@ -27,17 +40,29 @@ impl<C> Shared<C> {
     /// Starts a call, on a connection from `connect` if there is no live one.
     pub async fn call<F>(&self, connect: impl FnOnce() -> F) -> Result<Call<'_, C>, BoxError>
     where
-        F: Future<Output = Result<Link<C>, BoxError>>,
+        F: Future<Output = Result<Link<C>, BoxError>> + Send + 'static,
     {
         if let Some(call) = self.call_current() {
             return Ok(call);
         }
-        let _turn = self.dialling.lock().await;
+        let mut dial = self.dialling.lock().await;
         if let Some(call) = self.call_current() {
             return Ok(call);
         }
-        // Boxed, so that the rare handshake does not set the size of every call's future.
-        let link = Arc::new(Box::pin(connect()).await?);
+        let inherited = match dial.as_mut().filter(|it| Instant::now() < it.expires) {
+            Some(Dial { connecting, expires }) => timeout_at(*expires, connecting).await.ok(),
+            None => None,
+        };
+        let connected = match inherited {
+            Some(connected) => connected,
+            None => {
+                let expires = Instant::now() + INHERITED_DIAL_TIME;
+                (&mut dial.insert(Dial { connecting: Box::pin(connect()), expires }).connecting)
+                    .await
+            }
+        };
+        *dial = None;
+        let link = Arc::new(connected?);
         *lock(&self.current) = Some(Arc::clone(&link));
         Ok(Call { shared: self, link, answered: false })
     }

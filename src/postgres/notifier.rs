@@ -177,10 +177,13 @@ impl Publisher for OwnPublisher {
     fn publish<'a>(&'a self, identities: &'a [Identity]) -> BoxFuture<'a, Result<(), BoxError>> {
         Box::pin(async {
             let address = &self.channel.address;
-            let connect = async || {
-                let Connected { link: Link { client, driver }, host, .. } =
-                    address.connect().await?;
-                Ok(Link { client: (client, host), driver })
+            let connect = || {
+                let address = address.clone();
+                async move {
+                    let Connected { link: Link { client, driver }, host, .. } =
+                        address.connect().await?;
+                    Ok(Link { client: (client, host), driver })
+                }
             };
             let call = self.connection.call(connect).await?;
             let (client, host) = call.client();

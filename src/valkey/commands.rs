@@ -60,8 +60,11 @@ impl Commands for Own {
     fn send<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Value, Failure>> {
         Box::pin(async move {
             sent::not_yet();
-            let call =
-                self.connection.call(|| self.address.connect()).await.map_err(Failure::NotSent)?;
+            let connect = || {
+                let address = self.address.clone();
+                async move { address.connect().await }
+            };
+            let call = self.connection.call(connect).await.map_err(Failure::NotSent)?;
             sent::now();
             let reply = request.send(call.client().clone()).await;
             // After a failover, the same address leads to the new primary.

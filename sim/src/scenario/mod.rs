@@ -115,6 +115,11 @@ impl Scenario {
         self.servers.unwrap_or_else(|| named.fold(2, ServerId::max))
     }
 
+    /// Whether it applies a sustained load.
+    pub fn has_load(&self) -> bool {
+        self.steps.iter().any(|step| step.as_load().is_some())
+    }
+
     /// The precision of a run in a world that by itself has `precision`.
     pub fn precision(&self, precision: Precision) -> Precision {
         Precision { hop: precision.hop + self.latency.unwrap_or_default() / 2, ..precision }

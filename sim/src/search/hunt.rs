@@ -67,7 +67,9 @@ impl Hunt {
             let Some(rule) = most_broken(&judgement.violations) else { continue };
             let shrunk = shrink(&target, &scenario, pair, rule)?;
             (hunt.seeds, failures) = (hunt.seeds.min(seed + 1), failures + 1);
-            let is_enough = shrunk.is_robust() || failures == MOST_SHRUNK;
+            // A load is too dear to shrink again and again.
+            let is_enough =
+                shrunk.is_robust() || failures == MOST_SHRUNK || shrunk.scenario.has_load();
             if hunt.catch.as_ref().is_none_or(|best| shrunk.is_surer_than(best)) {
                 hunt.catch = Some(shrunk);
             }

@@ -12,8 +12,9 @@ use crate::judge::key::KeyHistory;
 use crate::judge::time::{Ms, SECOND, Span, Time, micros, span};
 use crate::terms::{FaultKind, Rule};
 
-/// What was let in before a server knew of the overload can take a usual store deadline to end.
-const SETTLING: Time = 5 * SECOND;
+/// A request that was let in before its server knew of the overload has a claim and an ending to go,
+/// and each can take a usual store deadline. Until then it keeps later ones waiting.
+const SETTLING: Time = 10 * SECOND;
 const SHORTEST_WINDOW: Time = 5 * SECOND;
 /// Fewer calls than this say nothing of a rate.
 const LEAST_CAPACITY: Time = 100;

@@ -89,8 +89,8 @@ fn a_light_load_on_a_healthy_store_excuses_nothing() {
 fn an_overloaded_store_must_do_useful_work_and_the_rest_be_refused_quickly() {
     // At 300 ms a call, the store has room for a key every 600 ms.
     let serving = |every: u64, after: u64| {
-        load(100, 40_000, move |at| (at % every != 0).then_some(after))
-            .and("0 fault limit-capacity 1 41000")
+        load(100, 45_000, move |at| (at % every != 0).then_some(after))
+            .and("0 fault limit-capacity 1 46000")
             .behaving("calls_per_operation = 1")
     };
     let promises = "min_goodput = 80\nrefuses_within = '500ms'";

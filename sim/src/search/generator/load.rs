@@ -92,7 +92,7 @@ fn fault(draw: &mut Draw, pair: Pair, servers: ServerId, rate: u32) -> Fault {
         // A key takes two calls, so this is two or three times what the store can take.
         fault.by = Some(Duration::from_millis(draw.within(1_000..=1_500) / u64::from(rate)));
         // Servers have some seconds to notice an overload, and are judged on the rest.
-        fault.lasts = fault.lasts.map(|lasts| lasts + Duration::from_secs(5));
+        fault.lasts = fault.lasts.map(|lasts| lasts + Duration::from_secs(10));
     }
     fault
 }

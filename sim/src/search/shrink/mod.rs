@@ -68,7 +68,7 @@ pub fn shrink(
     shrinker.until_unchanged(&[Shrinker::drop_steps, Shrinker::simplify_frame])?;
 
     // A load is dear to play, and what it shows seldom hangs on one message.
-    let has_load = shrinker.best.steps.iter().any(|(_, step)| step.as_load().is_some());
+    let has_load = shrinker.best.to_scenario().has_load();
     if !has_load {
         shrinker.aim_at_full_margin()?;
         shrinker.widen()?;
