@@ -4,43 +4,38 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::HeaderValue;
+use idemkeys::BoxError;
 use idemkeys::sql::Table;
-use idemkeys::{BoxError, Identity, StoredResponse, Token};
 use tokio_postgres::types::Type;
 
 use super::Mutant::*;
-use super::engine::Engine;
+use super::engine::{Ending, Engine};
 use crate::subject::Work;
 
 /// For the work and its record together.
 const DEADLINE: Duration = Duration::from_secs(5);
 
 impl Engine {
-    /// Commits the work with `kept`, or rolls it back and frees the key.
+    /// Commits the work with its response, or rolls it back and frees the key.
     pub(super) async fn end_with_work(
         self: Arc<Self>,
         request_id: &HeaderValue,
-        (identity, token): (Identity, Token),
-        kept: Option<StoredResponse>,
+        ending: Ending,
     ) -> Result<(), u16> {
-        let commit = self.commit(request_id, (identity, token), kept.as_ref());
+        let commit = self.commit(request_id, &ending);
         if let Ok(Ok(true)) = tokio::time::timeout(DEADLINE, commit).await {
-            tokio::spawn(async move { self.wakes.announce(identity).await });
+            tokio::spawn(async move { self.wakes.announce(ending.identity).await });
             return Ok(());
         }
-        let is_answer_true = kept.is_none() || self.is(AnswersUncommitted);
+        let is_answer_true = ending.kept.is_none() || self.is(AnswersUncommitted);
         // If the commit worked after all, this finds no token to release.
-        self.end(identity, token, None).await?;
+        self.end(Ending { kept: None, ..ending }).await?;
         if is_answer_true { Ok(()) } else { Err(503) }
     }
 
     /// Says whether the response was stored.
-    async fn commit(
-        &self,
-        request_id: &HeaderValue,
-        (identity, token): (Identity, Token),
-        kept: Option<&StoredResponse>,
-    ) -> Result<bool, BoxError> {
+    async fn commit(&self, request_id: &HeaderValue, ending: &Ending) -> Result<bool, BoxError> {
+        let Ending { identity, token, kept } = ending;
         let mut work = Work::new(&self.backends);
         let transaction = work.write(request_id).await?;
         let Some(response) = kept else {
@@ -51,10 +46,10 @@ impl Engine {
         };
         if self.is(WorkCommittedFirst) {
             transaction.commit().await?;
-            return Ok(self.write_ending(identity, token, kept).await?);
+            return Ok(ending.write(&*self.store).await?);
         }
         let is_stored = if self.is(RecordCommittedFirst) {
-            self.write_ending(identity, token, kept).await?
+            ending.write(&*self.store).await?
         } else {
             let complete = Table::new(&self.backends.config.table)?.complete_sql() + " RETURNING 1";
             let (identity, token) = (&identity.as_bytes()[..], token.to_string());

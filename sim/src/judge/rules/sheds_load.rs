@@ -12,8 +12,9 @@ use crate::judge::key::KeyHistory;
 use crate::judge::time::{Ms, SECOND, Span, Time, micros, span};
 use crate::terms::{FaultKind, Rule};
 
-/// What was let in before a server knew of the overload can take a usual store deadline to end.
-const SETTLING: Time = 5 * SECOND;
+/// A request that was let in before its server knew of the overload has a claim and an ending to go,
+/// and each can take a usual store deadline. Until then it keeps later ones waiting.
+const SETTLING: Time = 10 * SECOND;
 const SHORTEST_WINDOW: Time = 5 * SECOND;
 /// Fewer calls than this say nothing of a rate.
 const LEAST_CAPACITY: Time = 100;
@@ -48,10 +49,10 @@ pub(super) fn check<'c>(case: &'c Case<'c>, _: &[KeyHistory<'c>], log: &mut Log)
 
 impl<'c> Overload<'c> {
     fn of(case: &'c Case<'c>, load: &'c Load<'c>) -> Option<Self> {
-        let is_new = |request: &&Exchange<'_>| {
-            request.identity.is_some_and(|key| case.facts.identities[key][0] == request.id as usize)
-        };
-        let new_keys = load.requests(&case.facts).filter(is_new).map(|request| request.sent.at);
+        let new_keys = load
+            .requests(&case.facts)
+            .filter(|it| case.is_first_of_key(it))
+            .map(|request| request.sent.at);
         let arriving = span(load.during.from, new_keys.clone().last()?);
         let in_force = |fault: &'c Injection<'c>| {
             let whole = span(fault.began?.at, fault.ended).overlap(arriving)?;
