@@ -106,3 +106,29 @@ fn a_response_is_replayed_long_after_an_outage_at_its_ending() {
     // The same loss is lawful for a subject that promises nothing of it.
     assert_eq!(outcome(Mutant::Plain, Notifier::None, story), (Verdict::Pass, vec![]));
 }
+
+#[test]
+fn requests_in_the_handler_are_no_overload() {
+    let story = r#"
+        steps = [
+          { fault = "fail-publish" },
+          { load = "clients", rate = 60, lasts = "500ms", takes = "1s", to = 1 },
+        ]"#;
+    let (lawful, broken) = (Mutant::ShedsLoad, Mutant::FailsWithAnnouncement);
+    assert_tells_apart(lawful, broken, Rule::Unhindered, Notifier::Valkey, story);
+}
+
+#[test]
+fn a_load_that_goes_on_does_not_put_a_save_off() {
+    let story = r#"
+        settings = { wait = "200ms" }
+        steps = [
+          { load = "clients", rate = 2, lasts = "25s", takes = "1s" },
+          { wait = "700ms" },
+          { fault = "stop-database", lasts = "1s" },
+          { wait = "18s" },
+          { load = "again", keys_of = "clients", rate = 2, lasts = "1s" },
+        ]"#;
+    let (lawful, broken) = (Mutant::ShedsLoad, Mutant::DropsFailedEnding);
+    assert_tells_apart(lawful, broken, Rule::KeepsResponse, Notifier::None, story);
+}

@@ -46,9 +46,9 @@ impl ConcurrencyLimit {
     /// The least time that a queued call must have left. One that is sent with less is likely to
     /// time out, which costs its connection and slows the calls after it.
     pub fn time_needed(&self) -> Duration {
-        // Capped, because the last reply may only have sat out a pause.
-        let lately = (self.last_latency * 3 / 2).clamp(self.tolerance, self.tolerance * 4);
-        lately.max(self.round_trip * 2)
+        let lately = (self.last_latency * 3 / 2).max(self.round_trip * 2);
+        // Capped, because the last replies may only have sat out a pause.
+        lately.clamp(self.tolerance, self.tolerance * 4)
     }
 
     /// Takes a reply's latency, and the calls that were in flight when it was sent and are now.

@@ -108,6 +108,8 @@ impl PendingEnding {
             let called = self.lease.send_ending(plan, self.response.as_ref()).await;
             self.in_doubt |= called.in_doubt;
             match called.result {
+                // One that was not sent was no try.
+                Err(Failure::Refused(_)) => {}
                 Err(failure) if failure.is_retryable() && !is_last => {}
                 result => return result,
             }

@@ -103,3 +103,13 @@ async fn new_claims_are_refused_only_while_the_queue_is_old() {
     assert_eq!([first.answer().await, second.answer().await], ["run at 1000"; 2]);
     assert_eq!(rig.send().answer().await, "run at 1000");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_short_pause_is_not_taken_for_distance() {
+    let rig = Rig::with(|builder| builder.max_store_calls(16));
+    rig.store.script(Op::Claim, [Fault::SlowReply(2000); 16]);
+    let sent = Vec::from_iter((0..48).map(|number| rig.send_as(numbered(number), REQUEST)));
+    for request in sent {
+        assert_eq!(request.answer().await, "run at 2000");
+    }
+}

@@ -34,8 +34,11 @@ fn ensure(holds: bool, problem: impl Into<String>) -> Result<(), String> {
 impl Scenario {
     pub(crate) fn check(&self) -> Result<(), (Place, String)> {
         self.check_keys()?;
-        let mut earlier =
-            Earlier { servers: self.servers.unwrap_or(MAX_SERVERS), ..Earlier::default() };
+        let mut earlier = Earlier {
+            servers: self.servers.unwrap_or(MAX_SERVERS),
+            wait: self.settings.wait,
+            ..Earlier::default()
+        };
         for (index, step) in self.steps.iter().enumerate() {
             earlier.admit(step).map_err(|problem| (Place::Step(index), problem))?;
             if let Step::Plain(Plain::Prove(waiter)) = step {
@@ -95,6 +98,7 @@ impl Scenario {
 #[derive(Default)]
 struct Earlier<'a> {
     servers: ServerId,
+    wait: Duration,
     names: BTreeSet<&'a str>,
     loads: BTreeMap<&'a str, &'a Load>,
     faults: BTreeSet<FaultKind>,
@@ -105,8 +109,9 @@ struct Earlier<'a> {
 impl<'a> Earlier<'a> {
     fn admit(&mut self, step: &'a Step) -> Result<(), String> {
         if let Some(name) = step.mentions().find(|name| !self.names.contains(name)) {
-            let unknown = unknown("request", name, self.names.iter().copied());
-            return Err(format!("this step names no earlier request: {unknown}"));
+            let what = if step.as_load().is_some() { "load" } else { "request" };
+            let unknown = unknown(what, name, self.names.iter().copied());
+            return Err(format!("this step names no earlier {what}: {unknown}"));
         }
         let takes_a_load = matches!(step, Step::Load(_) | Step::Plain(Plain::Answered(_)));
         if let Some(name) = step.mentions().find(|it| !takes_a_load && self.loads.contains_key(it))
@@ -168,6 +173,10 @@ impl<'a> Earlier<'a> {
         if let Some(name) = &load.keys_of {
             let first = self.loads.get(&**name).filter(|first| first.keys_of.is_none());
             let keys = first.ok_or(format!("`{name}` is no load with keys of its own"))?.clients();
+            ensure(
+                load.patience() > self.wait,
+                "its clients would hang up before a held key shows: raise `hangs_up`, or lower `settings.wait`",
+            )?;
             let clients = load.clients();
             ensure(
                 clients <= keys,

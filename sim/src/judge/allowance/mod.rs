@@ -110,12 +110,11 @@ impl Allowances {
         all.filter(|allowance| allowance.cause != Cause::BusyMachine)
     }
 
-    /// When the server has had `length` of calm since `start`. A setback starts the count again, and
+    /// When the server has had `length` with none of `kinds` since `start`. Each starts the count again, and
     /// a busy machine only stretches it: some machines are never quiet for seconds on end.
-    pub fn calm_for(&self, mut start: Time, length: Time) -> Time {
-        let last = |start| {
-            self.lasting(Kind::SETBACKS, span(start, start + length)).map(|it| it.during.to).max()
-        };
+    pub fn calm_for(&self, kinds: &[Kind], mut start: Time, length: Time) -> Time {
+        let last =
+            |start| self.lasting(kinds, span(start, start + length)).map(|it| it.during.to).max();
         while let Some(end) = last(start) {
             start = end + 1;
         }

@@ -12,7 +12,7 @@ mod wording;
 pub(super) use facts::{Call, Closing, Exchange, Facts, Injection, Load, Run, Traffic, Trial};
 pub(super) use limits::Limits;
 pub(super) use outcome::{Outcome, is_marked};
-pub(super) use timing::UNCROWDED;
+pub(super) use timing::{OPERATION_HOPS, UNCROWDED};
 
 use super::allowance::{self, Allowance, Allowances, Kind};
 use super::time::{Moment, Span, Time, Timeline, micros, span, within};

@@ -7,7 +7,7 @@ use crate::terms::ServerId;
 
 /// The hops in one operation: getting to the store and back, with a new connection, its handshake,
 /// a prepare or a script load, and a second call.
-const OPERATION_HOPS: Time = 16;
+pub(in crate::judge) const OPERATION_HOPS: Time = 16;
 /// This many requests at once need not queue. Each further one may cost the others half a hop.
 pub(in crate::judge) const UNCROWDED: i64 = 4;
 const MAX_CROWD: i64 = 4_096;

@@ -5,6 +5,7 @@
 //! still have kept it out.
 
 use super::Log;
+use crate::judge::allowance::Kind;
 use crate::judge::case::{Case, Exchange};
 use crate::judge::finding::Finding;
 use crate::judge::key::{Claim, KeyHistory};
@@ -22,7 +23,7 @@ pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut L
 fn release_due(case: &Case<'_>, claim: &Claim<'_>) -> Option<Time> {
     let refused = claim.request;
     let within = micros(case.load_limits(refused.server).frees_within?);
-    let due = case.allowed(refused.server).calm_for(refused.closed.at, within);
+    let due = case.allowed(refused.server).calm_for(Kind::SETBACKS, refused.closed.at, within);
     let is_refused = refused.run.is_none() && refused.response().is_some() && !refused.is_served();
     (is_refused && due < refused.sent.at + case.lease - case.drift).then_some(due)
 }

@@ -27,7 +27,10 @@ fn save_due(case: &Case<'_>, claim: &Claim<'_>) -> Option<Time> {
     let within = micros(case.load_limits(holder.server).saves_within?);
     let ended = claim.ending.filter(|ending| ending.stores)?.began.at;
     allowed.lasting(Kind::SETBACKS, span(ended, holder.closed.at)).next()?;
-    let due = allowed.calm_for(holder.closed.at, within);
+    // A load that goes on must not put the save off for good, so it gets only the time to resume.
+    let overload = allowed.find(&[Kind::Overloaded], holder.life());
+    let resuming = overload.and(case.load_limits(holder.server).resumes_within).map_or(0, micros);
+    let due = allowed.calm_for(Kind::FAULTS, holder.closed.at, resuming + within);
     let is_promised = holder.outcome == Outcome::Own && holder.server != HARNESS;
     (is_promised && due < claim.lease_end.from).then_some(due)
 }

@@ -9,7 +9,7 @@ use crate::judge::allowance::Kind;
 use crate::judge::case::{Case, Exchange, Load};
 use crate::judge::finding::Finding;
 use crate::judge::key::KeyHistory;
-use crate::judge::time::{Ms, micros};
+use crate::judge::time::{Ms, micros, span};
 use crate::terms::{Rule, ServerId};
 
 /// Fewer requests than this say nothing of a rate.
@@ -29,6 +29,13 @@ fn check_share(case: &Case<'_>, load: &Load<'_>, server: ServerId, log: &mut Log
     let began = faults().map(|it| it.during.from).min()?;
     let last = faults().max_by_key(|it| it.during.to)?;
     let due = last.during.to + within;
+
+    let is_another = |other: &Load<'_>| {
+        other.name != load.name && other.during.meets(span(began, load.during.to))
+    };
+    if case.facts.loads.iter().any(is_another) {
+        return None;
+    }
 
     let share = load.requests(&case.facts).filter(|request| request.server == server);
     let before = Vec::from_iter(share.clone().filter(|request| request.closed.at < began));

@@ -87,7 +87,8 @@ impl<'c> Overload<'c> {
             let deadline = micros(case.behaviour(request.server).store_deadline?);
             let left =
                 case.allowed(request.server).find_for(request, &[Kind::ClientLeft], self.whole);
-            left.filter(|_| request.life().length() < 2 * deadline - case.drift)
+            let run = case.run_of(request).and_then(|run| Some(run.ended?.at - run.started.at));
+            left.filter(|_| request.life().length() - run.unwrap_or(0) < 2 * deadline - SECOND)
         };
         let other = faults.find(|it| it.cause != Cause::Fault(FaultKind::LimitCapacity));
         other.or_else(|| self.load.requests(&case.facts).find_map(left_early))

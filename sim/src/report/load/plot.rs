@@ -80,7 +80,7 @@ impl LoadFigures {
         };
         html! {
             (path("rule", &format!("M{LEFT} {bottom}H{RIGHT}")))
-            (label("small end", LEFT - 6, top + 8, &format!("{} a s", number(tallest / self.bar_seconds))))
+            (label("small end", LEFT - 6, top + 8, &format!("{}/s", number(tallest / self.bar_seconds))))
             (label("small end", LEFT - 6, bottom, "0"))
             @for (kind, (class, words)) in KINDS.iter().enumerate() {
                 @let y = bottom - 18 * kind as i32;

@@ -2,8 +2,8 @@
 
 use super::Grant;
 use crate::judge::allowance::{Allowances, Cause, Kind};
-use crate::judge::case::{Load, UNCROWDED};
-use crate::judge::time::{NEVER, Spans, Time, micros, span};
+use crate::judge::case::{Load, OPERATION_HOPS, Run, UNCROWDED};
+use crate::judge::time::{NEVER, Spans, Time, Timeline, instant, micros, span};
 
 impl Grant<'_> {
     pub(super) fn for_overload(&mut self) {
@@ -17,11 +17,7 @@ impl Grant<'_> {
     /// The harness does not know how much a server can carry, so once a load has met a fault or made
     /// a queue, any one request may fail. `resumes` and `sheds-load` judge how many do.
     fn for_load(&mut self, load: &Load<'_>, allowed: &Allowances) {
-        let traffic = &self.facts.traffic[usize::from(self.server)];
-        let is_crowded =
-            |&at: &Time| traffic.arrivals.until(at) - traffic.departures.until(at) > UNCROWDED;
-        let own = load.requests(self.facts).filter(|request| request.server == self.server);
-        let crowded = own.map(|request| request.sent.at).find(is_crowded);
+        let crowded = self.first_queue(load);
         let set_back =
             allowed.extent(Kind::FAULTS, load.during).map(|it| it.from.max(load.during.from));
         let Some(from) = crowded.into_iter().chain(set_back).min() else { return };
@@ -31,6 +27,25 @@ impl Grant<'_> {
         let over = self.at_most_the_end(allowed.done_by(load.during.to, 0));
         let until = over + backlog.map_or(load.during.length(), micros);
         self.allow(Kind::Overloaded, Cause::Load, span(from, until));
+    }
+
+    /// When requests first came faster than the server is sure to serve them, and queued. Those in the
+    /// handler wait for the harness, and a queue at a low rate is the server's own doing.
+    fn first_queue(&self, load: &Load<'_>) -> Option<Time> {
+        let (facts, server) = (self.facts, self.server);
+        let traffic = &facts.traffic[usize::from(server)];
+        let runs = facts.runs.iter().filter(|run| facts.requests[run.request].server == server);
+        let handled = |run: &Run<'_>| {
+            span(run.started.at, run.ended.or(run.abandoned).unwrap_or(facts.end).at)
+        };
+        let in_handler = Timeline::new(runs.map(|run| (handled(run), ())));
+        let is_queue = |&at: &Time| {
+            let open = traffic.arrivals.until(at) - traffic.departures.until(at);
+            traffic.arrivals.during(span(at - OPERATION_HOPS * self.hop, at)) > UNCROWDED
+                && open - (in_handler.meeting(instant(at)).count() as i64) > UNCROWDED
+        };
+        let own = load.requests(facts).filter(|request| request.server == server);
+        own.map(|request| request.sent.at).find(is_queue)
     }
 
     /// A back-off may be endless, and an overload is not.
@@ -54,7 +69,11 @@ impl Grant<'_> {
                 && let Some(slow) = allowed.find(&[Kind::Slow, Kind::Paused], rest)
             {
                 // The queue that built up takes a moment to clear.
-                self.allow(Kind::Overloaded, slow.cause, span(rest.from, rest.to + 16 * self.hop));
+                self.allow(
+                    Kind::Overloaded,
+                    slow.cause,
+                    span(rest.from, rest.to + OPERATION_HOPS * self.hop),
+                );
             }
         }
     }
