@@ -126,6 +126,13 @@ impl Admission {
         queue_until: Instant,
         deadline: Instant,
     ) -> Result<Slot<'_>, Overload> {
+        // Endings can keep claims waiting for seconds, and in an overload another will take its place.
+        let now = Instant::now();
+        let queue_until =
+            match priority == Priority::Claim && lock(&self.state).is_shedding(&self.limits, now) {
+                true => queue_until.min(now + self.limits.max_queue_delay * 2 / 5),
+                false => queue_until,
+            };
         let send_by = || {
             let time_needed = lock(&self.state).limit.time_needed();
             deadline.checked_sub(time_needed).map(|latest| latest.min(queue_until))
@@ -167,14 +174,17 @@ impl Admission {
 }
 
 impl State {
+    fn is_shedding(&self, limits: &Limits, now: Instant) -> bool {
+        self.last_shed.is_some_and(|at| now < at + limits.store_deadline)
+    }
+
     fn check_room(&mut self, limits: &Limits, now: Instant) -> Result<(), Overload> {
         let claims = &self.queues[Priority::Claim as usize];
         if claims.len() >= limits.max_queued_claims {
             return Err(Overload::QueueFull);
         }
         // Once it is known to be an overload, a long queue would only delay those who are served.
-        let is_shedding = self.last_shed.is_some_and(|at| now < at + limits.store_deadline);
-        let allowed = limits.max_queue_delay / if is_shedding { 4 } else { 1 };
+        let allowed = limits.max_queue_delay / if self.is_shedding(limits, now) { 4 } else { 1 };
         if claims.values().next().is_some_and(|oldest| now > oldest.since + allowed) {
             self.last_shed = Some(now);
             return Err(Overload::QueueSlow);

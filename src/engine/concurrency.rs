@@ -64,10 +64,13 @@ impl ConcurrencyLimit {
             // the limit down to the floor, is measured there, and the limit grows again.
             self.round_trip += (latency - self.round_trip) / 8;
         }
-        if latency > self.round_trip * 3 / 2 + self.tolerance {
+        // A store that is slow enough makes even the floor queue, which would pass for distance. So
+        // beyond some latency none is believed.
+        let slow = (self.round_trip * 3 / 2 + self.tolerance).min(self.tolerance * 3);
+        if latency > slow {
             self.cut(in_flight, usize::from(!self.skips_next_cut));
             self.skips_next_cut = !self.skips_next_cut;
-        } else if self.limit < INITIAL.max(in_flight_then * 2) {
+        } else if latency <= self.tolerance * 2 && self.limit < INITIAL.max(in_flight_then * 2) {
             self.limit = (self.limit + 1).min(self.ceiling);
         }
     }
