@@ -46,9 +46,9 @@ impl ConcurrencyLimit {
     /// The least time that a queued call must have left. One that is sent with less is likely to
     /// time out, which costs its connection and slows the calls after it.
     pub fn time_needed(&self) -> Duration {
-        // Capped, because the last reply may only have sat out a pause.
-        let lately = (self.last_latency * 3 / 2).clamp(self.tolerance, self.tolerance * 4);
-        lately.max(self.round_trip * 2)
+        let lately = (self.last_latency * 3 / 2).max(self.round_trip * 2);
+        // Capped, because the last replies may only have sat out a pause.
+        lately.clamp(self.tolerance, self.tolerance * 4)
     }
 
     /// Takes a reply's latency, and the calls that were in flight when it was sent and are now.
@@ -64,10 +64,13 @@ impl ConcurrencyLimit {
             // the limit down to the floor, is measured there, and the limit grows again.
             self.round_trip += (latency - self.round_trip) / 8;
         }
-        if latency > self.round_trip * 3 / 2 + self.tolerance {
+        // A store that is slow enough makes even the floor queue, which would pass for distance. So
+        // beyond some latency none is believed.
+        let slow = (self.round_trip * 3 / 2 + self.tolerance).min(self.tolerance * 3);
+        if latency > slow {
             self.cut(in_flight, usize::from(!self.skips_next_cut));
             self.skips_next_cut = !self.skips_next_cut;
-        } else if self.limit < INITIAL.max(in_flight_then * 2) {
+        } else if latency <= self.tolerance * 2 && self.limit < INITIAL.max(in_flight_then * 2) {
             self.limit = (self.limit + 1).min(self.ceiling);
         }
     }

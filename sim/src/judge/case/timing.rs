@@ -7,7 +7,7 @@ use crate::terms::ServerId;
 
 /// The hops in one operation: getting to the store and back, with a new connection, its handshake,
 /// a prepare or a script load, and a second call.
-const OPERATION_HOPS: Time = 16;
+pub(in crate::judge) const OPERATION_HOPS: Time = 16;
 /// Where work is committed with its record: the application's own connection and its handshake,
 /// `BEGIN`, and the work.
 const WORK_HOPS: Time = 8;
