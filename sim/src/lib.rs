@@ -1,15 +1,24 @@
 //! A simulation and conformance harness for `Idempotency-Key` systems.
 //!
 //! One [`scenario`], one [`faults`] layer and one [`judge`] serve two worlds, [`simulated`] and
-//! [`live`]. The modules are listed from the top floor down, and each imports only from below.
+//! `live`. The modules are listed from the top floor down, and each imports only from below.
 //!
-//! The library exists for the `idemlab` program and for this workspace's tests. The program's
-//! commands, files and JSON are what stays compatible.
+//! To test your own Rust from `cargo test`, start at [`testing`]. That module stays compatible, as do
+//! the program's commands, files and JSON. The others exist for the program and this workspace's tests.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `cli` (default) | The `idemlab` program, and both of the next |
+//! | `live` | The live harness |
+//! | `real-postgres` | A private, real Postgres inside the simulation, for SQL of your own |
 
+#[cfg(feature = "cli")]
 pub mod cli;
+pub mod testing;
 
 pub mod search;
 
+#[cfg(feature = "live")]
 pub mod live;
 pub mod simulated;
 
@@ -26,6 +35,8 @@ pub mod scenario;
 
 pub mod history;
 
+#[cfg(feature = "real-postgres")]
+pub mod databases;
 pub mod profile;
 pub mod wire;
 

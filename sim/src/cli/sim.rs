@@ -72,6 +72,9 @@ struct SweepFlags {
     /// Run only share I of N of the work, counted from 1
     #[arg(long, value_name = "I/N", value_parser = shard)]
     shard: Option<(u64, u64)>,
+    /// Report a failing seed as it is, without looking for a shorter scenario
+    #[arg(long)]
+    no_shrink: bool,
     /// Also run each seed on the model of Postgres, and fail if the two differ
     #[arg(long, requires = "real_postgres")]
     against_model: bool,
@@ -124,9 +127,10 @@ pub fn run(args: Args) -> Result<ExitCode, Error> {
         let mut report = target.run_named(&scenarios, &pairs, pool)?;
         let seeds = Seeds { first: sweep.seed.unwrap_or(0), count, time: sweep.time, shard };
         if !(pace.fail_fast && report.verdict() == Verdict::Fail) {
-            report.merge(
-                Sweep::new(&target, &pairs).against_model(sweep.against_model).run(seeds, pool)?,
-            );
+            let sweep = Sweep::new(&target, &pairs)
+                .against_model(sweep.against_model)
+                .shrinking(!sweep.no_shrink);
+            report.merge(sweep.run(seeds, pool)?);
         }
         if let Some((index, of)) = sweep.shard {
             let name = &target.implementation.profile.name;

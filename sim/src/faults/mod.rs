@@ -28,6 +28,9 @@ use self::session::Session;
 use crate::history::{FaultId, Recorder, RequestId, What};
 use crate::terms::{Database, Fault, FaultKind, Pair, ServerId, Site};
 
+/// No Valkey has this command. It is sent in the place of one that is to fail.
+pub const REFUSED_COMMAND: &str = "REFUSED";
+
 /// A server's connection, as the proxy holds it.
 pub trait Link: AsyncRead + AsyncWrite + Unpin {
     /// Ends it so that the server sees a reset.

@@ -66,9 +66,10 @@ fn read(lines: &mut Lines) -> Result<History, String> {
         ));
     }
     let mut setup: Setup = parse(first, "the first line of a history")?;
-    // Format 1 did not spell out the reference's limits.
+    // Format 1 did not spell out the reference's limits, and that reference ran on a late claim.
     for server in setup.servers.iter_mut().filter(|server| format == 1 && server.is_reference) {
         server.behaviour = server.behaviour.clone().strict();
+        server.behaviour.confirms_late_claims = false;
     }
     if setup.servers.is_empty() {
         return Err("the history names no server".to_owned());

@@ -7,7 +7,6 @@ mod backing;
 mod campaign;
 mod confirm;
 mod contract;
-pub mod databases;
 mod error;
 mod first_check;
 mod handler;
@@ -27,3 +26,5 @@ pub use error::LiveError;
 pub use lab::{Lab, LabOptions, Played};
 pub use measure::Measurement;
 pub use serve::serve;
+
+pub use crate::databases;

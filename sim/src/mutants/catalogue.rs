@@ -162,6 +162,8 @@ named! {
         Rejects = "rejects",
         /// Lawful: frees the key on a throw and on any 5xx.
         FreesOnFailure = "frees-on-failure",
+        /// Lawful: turns a throw into a 500, and stores that.
+        StoresThrow = "stores-throw",
         /// Lawful: refuses requests for 5 s after a store failure.
         CircuitBreaker = "circuit-breaker",
         /// Lawful: starts a new table of waiters with each new listener, and leaves the old to their polls.
@@ -221,7 +223,7 @@ impl Mutant {
                 Rule::Survives
             }
             ShedsLoad | Plain | SteadyPolls | SlowPolls | Rejects | FreesOnFailure
-            | CircuitBreaker | NewNotifier | CommitsTogether => return None,
+            | StoresThrow | CircuitBreaker | NewNotifier | CommitsTogether => return None,
         })
     }
 
@@ -292,6 +294,7 @@ impl Mutant {
                 (behaviour.in_flight, behaviour.conflict_status, behaviour.mismatch_status) =
                     (InFlight::Reject, 425, 409);
             }
+            Self::StoresThrow => behaviour.on_throw = OnThrow::Store,
             Self::FreesOnFailure => {
                 (behaviour.on_throw, behaviour.releases) =
                     (OnThrow::Release, Some(Statuses::of(&["429", "5xx"])));

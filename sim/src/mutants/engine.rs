@@ -148,7 +148,10 @@ impl Engine {
                 return Ok(replay);
             }
         };
-        let answer = self.handle(&head).await;
+        let answer = match self.handle(&head).await {
+            Err(status) if self.behaviour.on_throw == OnThrow::Store => Ok(bare(status)),
+            answer => answer,
+        };
         let work =
             head.headers.get("x-request-id").filter(|_| self.backends.config.options.exactly_once);
         let on_throw =

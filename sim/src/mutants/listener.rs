@@ -8,8 +8,7 @@ use idemkeys::{BoxError, Identity, Sink};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::Mutant;
-use super::line::Line;
-use crate::subject::Backends;
+use crate::subject::{Backends, Line};
 use crate::wire::resp::Value;
 
 const HEARTBEAT_EVERY: Duration = Duration::from_secs(1);

@@ -5,7 +5,6 @@
 
 mod catalogue;
 mod engine;
-mod line;
 mod listener;
 mod overload;
 mod pool;
@@ -32,7 +31,7 @@ impl Mutant {
         let start = move |config, surroundings| {
             Box::pin(engine::Engine::start(self, config, surroundings)) as _
         };
-        Implementation { profile: self.profile(), start: Arc::new(start) }
+        Implementation::new(self.profile(), Arc::new(start))
     }
 }
 

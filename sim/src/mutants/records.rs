@@ -7,9 +7,8 @@ use idemkeys::{
     StoredResponse, Token,
 };
 
-use super::line::Line;
 use super::{Mutant, lock};
-use crate::subject::Backends;
+use crate::subject::{Backends, Line};
 use crate::wire::resp::Value;
 
 const SCRIPT: &[u8] = include_bytes!("records.lua");

@@ -8,9 +8,8 @@ use idemkeys::{BoxError, Identity, Notifier, Sink};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
-use super::line::Line;
 use super::{Mutant, listener, lock};
-use crate::subject::Backends;
+use crate::subject::{Backends, Line};
 use crate::terms;
 
 const ANNOUNCE_DEADLINE: Duration = Duration::from_secs(2);

@@ -35,6 +35,8 @@ named! {
         Hold = "hold",
         /// It is freed.
         Release = "release",
+        /// The throw becomes a 500, which is stored and replayed like any response.
+        Store = "store",
     }
 }
 
@@ -219,6 +221,8 @@ pub struct Behaviour {
     pub listens: Listens,
     /// What a client gets whose handler ran, and lost the key before it ended.
     pub stale_holder_gets: StaleHolderGets,
+    /// Whether a claim whose reply took a whole lease is made again before the handler runs.
+    pub confirms_late_claims: bool,
     /// Whether the server commits the handler's work with its record, when it has `IK_WORK_TABLE`.
     pub exactly_once: bool,
     /// Instead of `on_throw`, when it does.
@@ -259,6 +263,7 @@ impl Default for Behaviour {
             calls_per_operation: 4,
             listens: Listens::OnDemand,
             stale_holder_gets: StaleHolderGets::Any,
+            confirms_late_claims: false,
             exactly_once: false,
             on_throw_in_transaction: OnThrow::Release,
         }
@@ -276,6 +281,7 @@ impl Behaviour {
             calls_per_operation: 1,
             listens: Listens::Always,
             stale_holder_gets: StaleHolderGets::Own,
+            confirms_late_claims: true,
             ..self
         }
     }

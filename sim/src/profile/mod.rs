@@ -16,10 +16,10 @@ pub use behaviour::{
 };
 pub use load::LoadLimits;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 pub use statuses::Statuses;
 
-use crate::source::{FileError, Source};
+use crate::source::{FileError, Source, with_nearest_name};
 use crate::terms::{Database, Notifier, Pair, Rule, named};
 
 /// No gap, deadline or grain in a profile may be longer: scenarios have to outwait them.
@@ -36,7 +36,7 @@ named! {
 }
 
 /// The contents of `idemlab.toml`.
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Profile {
@@ -72,6 +72,9 @@ pub struct Profile {
     /// Whether this is the reference, with its controls and its reports.
     #[serde(skip)]
     pub is_reference: bool,
+    /// Whether it renews leases in just the scenarios that ask for it, as the library's engine can.
+    #[serde(skip)]
+    pub renews_on_request: bool,
 }
 
 fn every_store() -> Vec<Database> {
@@ -101,6 +104,7 @@ impl Profile {
             known: BTreeMap::new(),
             folder: PathBuf::from("."),
             is_reference: false,
+            renews_on_request: false,
         }
     }
 
@@ -108,7 +112,8 @@ impl Profile {
     pub fn reference(command: Vec<String>) -> Self {
         let behaviour = Behaviour { exactly_once: true, ..Behaviour::default().strict() };
         let load = LoadLimits::STRICT;
-        Self { is_reference: true, behaviour, load, ..Self::new("reference", command) }
+        let plain = Self::new("reference", command);
+        Self { is_reference: true, renews_on_request: true, behaviour, load, ..plain }
     }
 
     /// Reads and checks a profile.
@@ -123,6 +128,23 @@ impl Profile {
             profile.name = folder.to_string_lossy().into_owned();
         }
         Ok(profile)
+    }
+
+    /// This profile, with the keys that the TOML in `text` sets.
+    pub fn amended(&self, text: &str) -> Result<Self, FileError> {
+        let source = Source { name: "the profile".to_owned(), text: text.to_owned() };
+        let mut table = toml::Table::try_from(self).map_err(|error| source.error(error))?;
+        for (key, value) in source.parse::<toml::Table>()? {
+            match (table.get_mut(&key), value) {
+                (Some(toml::Value::Table(old)), toml::Value::Table(new)) => old.extend(new),
+                (_, value) => _ = table.insert(key, value),
+            }
+        }
+        let profile: Self = table.try_into().map_err(|error: toml::de::Error| {
+            source.error(with_nearest_name(&error.to_string()))
+        })?;
+        profile.check().map_err(|(key, problem)| source.error_at_key(key, problem))?;
+        Ok(Self { renews_on_request: self.renews_on_request, ..profile })
     }
 
     /// What the subject is held to while it commits work with its record.
@@ -160,6 +182,15 @@ impl Profile {
         }
         if behaviour.keeps.is_some() && behaviour.releases.is_some() {
             return refuse("keeps", "and `releases` say the same thing in two ways; give only one");
+        }
+        if behaviour.on_throw == OnThrow::Store && behaviour.frees(500) {
+            return refuse(
+                "on_throw",
+                "cannot be \"store\" where a 500 frees the key; use \"release\"",
+            );
+        }
+        if behaviour.on_throw_in_transaction == OnThrow::Store {
+            return refuse("on_throw_in_transaction", "must be \"release\" or \"hold\"");
         }
         let statuses = [
             ("conflict_status", behaviour.conflict_status),

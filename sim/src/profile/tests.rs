@@ -51,6 +51,7 @@ fn a_mistake_is_refused_with_its_line_and_its_cause() {
         ),
         ("[behaviour]\nreleases = [\"6xx\"]", "4: `6xx` is not a status"),
         ("[behaviour]\nreleases = []\nkeeps = []", "5: `keeps` and `releases` say the same thing"),
+        ("[behaviour]\nreleases = [\"5xx\"]\non_throw = \"store\"", "5: `on_throw` cannot be"),
         ("stores = []", "3: `stores` leaves no pair"),
     ];
     for (lines, message) in cases {

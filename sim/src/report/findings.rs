@@ -8,7 +8,7 @@ use super::tables::verdict_counts;
 use super::text::{counted, number, plain, span};
 use super::untested::promises;
 use crate::judge::{Verdict, Violation};
-use crate::terms::Rule;
+use crate::terms::{Pair, Rule};
 
 /// A rule that was broken.
 pub(super) struct BrokenRule<'a> {
@@ -82,7 +82,30 @@ pub(super) fn reasons<'a>(listed: &'a [Listed<'a>], verdict: Verdict) -> Vec<Rea
     reasons
 }
 
+/// The failing run that explains the most.
+pub(crate) struct FirstFailure {
+    pub rule: Rule,
+    pub scenario: String,
+    pub pair: Pair,
+    pub shrunk: Option<String>,
+    pub rerun: String,
+}
+
 impl Report {
+    /// `None` if no run broke a rule.
+    pub(crate) fn first_failure(&self) -> Option<FirstFailure> {
+        let listed = self.results.listed();
+        let failed = listed.iter().map(|run| run.entry).filter(|it| it.verdict == Verdict::Fail);
+        let entry = failed.min_by_key(|entry| entry.generated && entry.shrunk.is_none())?;
+        Some(FirstFailure {
+            rule: entry.chief()?.rule,
+            scenario: entry.scenario.clone(),
+            pair: entry.pair,
+            shrunk: entry.shrunk.clone(),
+            rerun: entry.rerun.clone()?,
+        })
+    }
+
     /// Failures and then known failures, each with correctness first.
     pub(super) fn findings<'a>(&self, listed: &'a [Listed<'a>]) -> Vec<BrokenRule<'a>> {
         let total = self.tallies.total();

@@ -32,6 +32,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use extent::Extent;
 pub use extent::Shard;
+pub(crate) use findings::FirstFailure;
 pub use folder::check_folder;
 use results::{Entry, Results};
 use serde::{Deserialize, Serialize};
@@ -50,6 +51,8 @@ use crate::terms::{Pair, Rule, ServerId};
 const FORMAT: u32 = 1;
 /// This many seeds, over all shards, have to reach every rare situation.
 const LONG_SWEEP: u64 = 2_000;
+/// The figure that counts the seeds whose second run differed.
+const UNREPEATABLE: &str = "seeds_unrepeatable";
 
 /// One judged run.
 #[derive(Clone, Debug)]
@@ -164,6 +167,23 @@ impl Report {
     /// Adds a finding that fails the whole.
     pub fn fail(&mut self, failure: String) {
         self.failures.add(&failure);
+    }
+
+    /// Fails the whole, because a second run of `seed` differed from the first.
+    pub fn fail_as_unrepeatable(&mut self, seed: u64, rerun: &str) {
+        self.count(UNREPEATABLE, 1);
+        self.fail(format!("seed {seed} gave another trace when it was rerun: {rerun}"));
+    }
+
+    /// How many seeds did.
+    pub(crate) fn unrepeatable_seeds(&self) -> u64 {
+        self.counts.get(UNREPEATABLE).copied().unwrap_or(0)
+    }
+
+    /// Whether every run was inconclusive or not applicable.
+    pub(crate) fn has_decided_nothing(&self) -> bool {
+        let mut verdicts = self.tallies.total().verdicts.into_keys();
+        verdicts.all(|verdict| matches!(verdict, Verdict::NotApplicable | Verdict::Inconclusive))
     }
 
     /// Counts seeds that could reach any [`Situation`]. With enough of them, the whole is

@@ -55,7 +55,10 @@ pub(super) fn wrap(text: &str, width: usize) -> Vec<String> {
 
 /// `1,234,567`
 pub(super) fn number(n: u64) -> String {
-    indicatif::HumanCount(n).to_string()
+    match n {
+        ..1_000 => n.to_string(),
+        _ => format!("{},{:03}", number(n / 1_000), n % 1_000),
+    }
 }
 
 /// `1 run`, `2 runs`

@@ -159,11 +159,11 @@ impl Scenario {
         let server = |profile: &Profile| {
             let mut behaviour = profile.behaviour.clone();
             behaviour.exactly_once = exactly_once;
-            if profile.is_reference {
+            if profile.renews_on_request {
                 behaviour.renews = renew;
-                if connections == Connections::Given {
-                    behaviour.relisten_within = None;
-                }
+            }
+            if profile.is_reference && connections == Connections::Given {
+                behaviour.relisten_within = None;
             }
             Server {
                 subject: profile.name.clone(),

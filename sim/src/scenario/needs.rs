@@ -36,10 +36,14 @@ named! {
         Renewal = "renewal",
         /// no status frees the key (releases)
         Release = "release",
-        /// a throw frees the key (on_throw)
+        /// a throw does not leave the key to its lease (on_throw)
         ThrowHolds = "throw-holds",
         /// a throw does not free the key (on_throw)
         ThrowReleases = "throw-releases",
+        /// a throw is not stored (on_throw)
+        ThrowStored = "throw-stored",
+        /// a throw is stored (on_throw)
+        ThrowNotStored = "throw-not-stored",
         /// the key's lifetime starts again at completion (ttl_from)
         TtlFromClaim = "ttl-from-claim",
         /// the library has no notion of a caller (scoped)
@@ -118,10 +122,12 @@ impl Need {
             Self::Lease => behaviour.freed_by == FreedBy::Lease,
             Self::Freeing => behaviour.freed_by != FreedBy::Never,
             Self::LapsingLease => behaviour.freed_by == FreedBy::Lease && !behaviour.renews,
-            Self::Renewal => behaviour.renews || profile.is_reference,
+            Self::Renewal => behaviour.renews || profile.renews_on_request,
             Self::Release => releasing_status(behaviour).is_some(),
             Self::ThrowHolds => behaviour.on_throw == OnThrow::Hold,
             Self::ThrowReleases => behaviour.on_throw == OnThrow::Release,
+            Self::ThrowStored => behaviour.on_throw == OnThrow::Store,
+            Self::ThrowNotStored => behaviour.on_throw != OnThrow::Store,
             Self::TtlFromClaim => behaviour.ttl_from == TtlFrom::Claim,
             Self::Scopes => behaviour.scoped,
             Self::PathFingerprint => behaviour.path == PathRole::Fingerprint,

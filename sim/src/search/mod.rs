@@ -20,6 +20,8 @@ pub use shrink::{Shrunk, shrink};
 pub use sweep::{Seeds, Sweep, pair_of_seed};
 pub use twins::{Comparison, Twins};
 
+use std::sync::Arc;
+
 use crate::history::{History, WorldKind};
 use crate::judge::judge;
 use crate::mutants::Mutant;
@@ -36,9 +38,13 @@ pub struct Target {
     pub implementation: Implementation,
     /// Which mutant it is, unless it is the reference.
     pub mutant: Option<Mutant>,
+    /// For a test's own code, which no `idemlab` command can run: the command for a selector.
+    test_command: Option<Arc<TestCommand>>,
     /// Which Postgres it runs on.
     pub postgres: Postgres,
 }
+
+type TestCommand = dyn Fn(&[&str]) -> String + Send + Sync;
 
 impl Target {
     /// The reference.
@@ -46,17 +52,22 @@ impl Target {
         Self {
             implementation: crate::subject::reference(),
             mutant: None,
+            test_command: None,
             postgres: Postgres::Model,
         }
     }
 
     /// A mutant.
     pub fn mutant(mutant: Mutant) -> Self {
-        Self {
-            implementation: mutant.implementation(),
-            mutant: Some(mutant),
-            postgres: Postgres::Model,
-        }
+        Self { implementation: mutant.implementation(), mutant: Some(mutant), ..Self::reference() }
+    }
+
+    /// A test's own code. `command` gives the line that runs the test on what a selector picks.
+    pub fn of_test(
+        implementation: Implementation,
+        command: impl Fn(&[&str]) -> String + Send + Sync + 'static,
+    ) -> Self {
+        Self { implementation, test_command: Some(Arc::new(command)), ..Self::reference() }
     }
 
     /// The same, on `postgres`.
@@ -96,12 +107,23 @@ impl Target {
         pairs: &[Pair],
         pool: &Pool<'_>,
     ) -> Result<Report, Breakdown> {
+        self.run_named_then(scenarios, pairs, pool, |run| run)
+    }
+
+    /// The same, with each run passing through `revise` on its way into the report.
+    pub(crate) fn run_named_then(
+        &self,
+        scenarios: &[Scenario],
+        pairs: &[Pair],
+        pool: &Pool<'_>,
+        revise: impl Fn(Run) -> Run + Sync,
+    ) -> Result<Report, Breakdown> {
         let cases =
             scenarios.iter().flat_map(|scenario| pairs.iter().map(move |&pair| (scenario, pair)));
         pool.work_through("sim", cases, |(scenario, pair), report| {
             match self.obstacle(scenario, pair) {
                 Some(reason) => report.skip(scenario, pair, reason),
-                None => report.add(self.run(scenario, pair, &[&scenario.name])?),
+                None => report.add(revise(self.run(scenario, pair, &[&scenario.name])?)),
             }
             Ok(())
         })
@@ -126,6 +148,9 @@ impl Target {
     }
 
     fn command(&self, verb: &str, selector: &[&str], pair: Pair) -> String {
+        if let Some(command) = &self.test_command {
+            return command(selector);
+        }
         let pair = ["--store", pair.store.name(), "--notifier", pair.notifier.name()];
         let mutant = self.mutant.iter().flat_map(|mutant| ["--mutant", mutant.name()]);
         let real = (self.world() != WorldKind::Simulated).then_some("--real-postgres");

@@ -5,7 +5,6 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::{Pool, Target, Twins, shrink};
-use crate::judge::Verdict;
 use crate::report::{Report, Run, trace_hash};
 use crate::scenario::Scenario;
 use crate::simulated::Breakdown;
@@ -52,6 +51,7 @@ pub struct Sweep<'a> {
     is_against_model: bool,
     /// The lowest seed that broke each rule. Only these are shrunk, so the cost has a bound.
     to_shrink: Mutex<BTreeMap<Rule, Played>>,
+    shrinks: bool,
 }
 
 struct Played {
@@ -63,7 +63,12 @@ struct Played {
 impl<'a> Sweep<'a> {
     /// The seeds take `pairs` in turn, which must not be empty.
     pub fn new(target: &'a Target, pairs: &'a [Pair]) -> Self {
-        Self { target, pairs, is_against_model: false, to_shrink: Mutex::default() }
+        Self { target, pairs, is_against_model: false, to_shrink: Mutex::default(), shrinks: true }
+    }
+
+    /// Whether failures are shrunk, as they are by default.
+    pub fn shrinking(self, shrinks: bool) -> Self {
+        Self { shrinks, ..self }
     }
 
     /// Whether to hold each seed to its run on the model of Postgres as well.
@@ -86,12 +91,17 @@ impl<'a> Sweep<'a> {
             failures.into_iter(),
             |(rule, Played { scenario, mut run, .. }), report| {
                 let pair = run.history.setup.pair;
-                run.shrunk = Some(shrink(self.target, &scenario, pair, rule)?.scenario.to_toml());
+                if self.shrinks {
+                    run.shrunk =
+                        Some(shrink(self.target, &scenario, pair, rule)?.scenario.to_toml());
+                }
                 report.add(run);
                 Ok(())
             },
         )?);
-        if self.pairs.len() == Pair::all().count() && self.target.mutant.is_none() {
+        if self.pairs.len() == Pair::all().count()
+            && self.target.implementation.profile.is_reference
+        {
             report.count_for_coverage(started);
         }
         Ok(report)
@@ -110,10 +120,7 @@ impl<'a> Sweep<'a> {
             report.count("seeds_rerun", 1);
             let again = self.target.play(&scenario, pair)?;
             if trace_hash(&again) != trace_hash(&run.history) {
-                report.fail(format!(
-                    "seed {seed} gave another trace when it was rerun: {}",
-                    run.rerun
-                ));
+                report.fail_as_unrepeatable(seed, &run.rerun);
             }
         }
         if self.is_against_model {
@@ -127,7 +134,7 @@ impl<'a> Sweep<'a> {
             }
         }
         let mut runs = Vec::new();
-        if seed.is_multiple_of(TWINS_EVERY) {
+        if seed.is_multiple_of(TWINS_EVERY) && Twins::apply_to(self.target) {
             // With the seed's own pair, every tenth seed would meet only every other pair.
             let pair = pair_of_seed(seed / TWINS_EVERY, self.pairs);
             runs = Twins::run(self.target, seed, pair)?.add_to(report);
@@ -144,7 +151,7 @@ impl<'a> Sweep<'a> {
     /// Gives back whichever run is not to be shrunk.
     fn keep_if_lowest_failure(&self, played: Played) -> Option<Played> {
         let judgement = &played.run.judgement;
-        let broken = judgement.violations.first().filter(|_| judgement.verdict == Verdict::Fail);
+        let broken = judgement.violations.iter().find(|violation| violation.known.is_none());
         let Some(rule) = broken.map(|violation| violation.rule) else { return Some(played) };
         let mut failures = self.failures();
         match failures.get(&rule) {

@@ -12,7 +12,7 @@ use crate::judge::{Verdict, judge};
 use crate::report::{Report, Run};
 use crate::scenario::{Scenario, Step};
 use crate::simulated::Breakdown;
-use crate::terms::{Database, Notifier, Pair};
+use crate::terms::{Notifier, Pair};
 
 /// The ending on its way to the store, a try that just missed it, the next try, and the answer.
 /// Any of them may have to open a connection first.
@@ -42,13 +42,17 @@ pub struct Comparison {
 }
 
 impl Twins {
-    /// Runs the workload of `seed`. If `pair` has no notifier, the store serves as one.
+    /// Whether `target` has any notifier.
+    pub fn apply_to(target: &Target) -> bool {
+        target.implementation.profile.notifiers.iter().any(|&it| it != Notifier::None)
+    }
+
+    /// Runs the workload of `seed`. If `pair` has no notifier, the store serves as one if it can.
     pub fn run(target: &Target, seed: u64, pair: Pair) -> Result<Self, Breakdown> {
-        let notifier = match (pair.notifier, pair.store) {
-            (Notifier::None, Database::Postgres) => Notifier::Postgres,
-            (Notifier::None, Database::Valkey) => Notifier::Valkey,
-            (notifier, _) => notifier,
-        };
+        let supported = &target.implementation.profile.notifiers;
+        let choices = [pair.notifier, pair.store.into()].into_iter().chain(supported.clone());
+        let mut choices = choices.filter(|it| *it != Notifier::None && supported.contains(it));
+        let notifier = choices.next().unwrap_or(pair.store.into());
         let faulty = generate_calm(seed, target.fleet(), Pair { notifier, ..pair });
         let mut faultless = faulty.clone();
         faultless.steps.retain(|step| !matches!(step, Step::Fault(_)));

@@ -40,6 +40,7 @@ impl Fleet {
         stage: Stage,
         hosts: Vec<Arc<Host>>,
         postgres: choice::Server,
+        valkey: valkey::Server,
     ) -> io::Result<Rc<Self>> {
         let member = |host: Arc<Host>| Member {
             address: turmoil::lookup(host.name()),
@@ -51,7 +52,7 @@ impl Fleet {
             stage,
             members: hosts.into_iter().map(member).collect(),
             postgres,
-            valkey: valkey::Server::new(),
+            valkey,
         });
         for (database, port) in
             [(Database::Postgres, POSTGRES_PORT), (Database::Valkey, VALKEY_PORT)]

@@ -179,6 +179,9 @@ impl Host {
     /// An idle server holds nothing for requests, and a dropped one leaves no task or connection.
     async fn take_stock(&self, running: Option<Running>) {
         let Some(Running { subject, accepting }) = running else { return };
+        if !subject.cleans_up() {
+            return self.await_none(|| subject.holdings()).await;
+        }
         let surplus = || ("connections", self.sockets.open().saturating_sub(MAX_IDLE_CONNECTIONS));
         self.await_none(|| subject.holdings().into_iter().chain([surplus()]).collect()).await;
         accepting.abort();

@@ -8,6 +8,7 @@ mod fleet;
 mod host;
 mod panics;
 pub mod postgres;
+#[cfg(feature = "real-postgres")]
 mod real_postgres;
 mod socket;
 mod switchboard;
@@ -21,11 +22,14 @@ use std::time::{Duration, SystemTime};
 pub use self::choice::Postgres;
 use self::fleet::Fleet;
 use self::host::Host;
+#[cfg(feature = "real-postgres")]
 pub use self::real_postgres::{RealPostgres, RealPostgresError};
+pub(crate) use self::switchboard::EPOCH;
 use crate::driver::{self, Stage};
 use crate::history::{History, Precision, Setup};
+use crate::profile::Layout;
 use crate::scenario::Scenario;
-use crate::subject::{Config, Implementation, tables};
+use crate::subject::{Config, Implementation, InMemory, tables};
 use crate::terms::Pair;
 
 const HARNESS_HOST: &str = "harness";
@@ -86,7 +90,14 @@ pub fn play_on(
 
     // The harness steps first in each tick, so it never sees an effect before its cause.
     let history = Rc::new(RefCell::new(None));
-    let harness = harness(scenario.clone(), setup, server.clone(), hosts.clone(), history.clone());
+    let harness = harness(
+        scenario.clone(),
+        setup,
+        server.clone(),
+        implementation.in_memory.clone(),
+        hosts.clone(),
+        history.clone(),
+    );
     sim.client(HARNESS_HOST, harness);
     for host in &hosts {
         let software = host.clone();
@@ -138,11 +149,19 @@ async fn harness(
     scenario: Scenario,
     setup: Setup,
     postgres: choice::Server,
+    in_memory: InMemory,
     hosts: Vec<Arc<Host>>,
     history: Rc<RefCell<Option<History>>>,
 ) -> turmoil::Result {
     let stage = Stage::new(setup.pair);
-    let fleet = Fleet::start(stage.clone(), hosts, postgres).await?;
-    history.replace(Some(driver::play(&scenario, setup, &stage, fleet, "s").await?));
+    let has_own_layout = setup.server(1).layout == Layout::Own;
+    if has_own_layout {
+        stage.faults.search_for_keys();
+    }
+    // Keys that are searched for need a text that a statement would not hold by chance.
+    let key_suffix = if has_own_layout { "s1m" } else { "s" };
+    let valkey = valkey::Server::hosting(&in_memory);
+    let fleet = Fleet::start(stage.clone(), hosts, postgres, valkey).await?;
+    history.replace(Some(driver::play(&scenario, setup, &stage, fleet, key_suffix).await?));
     Ok(())
 }

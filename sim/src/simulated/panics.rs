@@ -49,6 +49,12 @@ impl Watch {
     }
 }
 
+/// Takes back the panic that was just caught, for its catcher to blame.
+pub fn take_latest() -> String {
+    let latest = CAUGHT.with_borrow_mut(|caught| caught.as_mut()?.pop());
+    latest.map_or_else(|| "panicked".to_owned(), |(_, message)| message)
+}
+
 impl Drop for Watch {
     fn drop(&mut self) {
         CAUGHT.set(None);

@@ -16,7 +16,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 /// 2026-01-01T00:00:00Z.
-pub(super) const EPOCH: Duration = Duration::from_secs(1_767_225_600);
+pub const EPOCH: Duration = Duration::from_secs(1_767_225_600);
 
 /// A subscriber that falls this many messages behind is hung up on.
 const MAX_BACKLOG: usize = 100_000;

@@ -2,7 +2,11 @@
 
 mod backends;
 mod config;
+mod line;
+mod parts;
 mod reference;
+pub(crate) mod remarks;
+pub(crate) mod remote_store;
 pub mod tables;
 mod work;
 
@@ -17,8 +21,10 @@ use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
-use idemkeys::{BoxError, BoxFuture, Dialer, Random, Stream};
-pub use reference::reference;
+use idemkeys::{BoxError, BoxFuture, Dialer, Notifier, Random, Store, Stream};
+pub(crate) use line::Line;
+pub use parts::{Make, Parts};
+pub use reference::{engine_with, reference};
 pub use work::Work;
 
 use crate::profile::Profile;
@@ -51,6 +57,12 @@ pub trait Subject: Send + Sync + 'static {
 
     /// What it keeps for requests under way, by name. An idle server has none of any.
     fn holdings(&self) -> Vec<(&'static str, u64)>;
+
+    /// Whether its pools are small, and dropping it ends every task and connection. A user's code
+    /// may lawfully keep them for as long as its process lives.
+    fn cleans_up(&self) -> bool {
+        true
+    }
 }
 
 /// The application, which the harness plays.
@@ -75,13 +87,34 @@ pub struct Surroundings {
 /// A subject that is starting.
 pub type Starting = BoxFuture<'static, Result<Arc<dyn Subject>, BoxError>>;
 
-/// An implementation that is built into the harness: the reference, or a mutant.
+/// An implementation that runs in this process: the reference, a mutant, or a test's own.
 #[derive(Clone)]
 pub struct Implementation {
     /// What it is held to.
     pub profile: Profile,
     /// Starts one server. It must come up even while its databases are down.
-    pub start: Arc<dyn Fn(Config, Surroundings) -> Starting + Send + Sync>,
+    pub start: Arc<Start>,
+    /// What its servers share, in Valkey's place.
+    pub in_memory: InMemory,
+}
+
+/// Starts one server.
+pub type Start = dyn Fn(Config, Surroundings) -> Starting + Send + Sync;
+
+impl Implementation {
+    /// One whose servers share nothing but the databases.
+    pub fn new(profile: Profile, start: Arc<Start>) -> Self {
+        Self { profile, start, in_memory: InMemory::default() }
+    }
+}
+
+/// Makes a store and a notifier that live in memory, once for each simulated run.
+#[derive(Clone, Default)]
+pub struct InMemory {
+    /// It gets the calls of each server's `RemoteStore`.
+    pub store: Option<Arc<dyn Fn() -> Arc<dyn Store> + Send + Sync>>,
+    /// It carries the messages of each server's Valkey notifier.
+    pub notifier: Option<Arc<dyn Fn() -> Arc<dyn Notifier> + Send + Sync>>,
 }
 
 /// Serves HTTP/1.1 on one connection until it ends.

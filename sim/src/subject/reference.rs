@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use http::request::Parts;
 use http::{HeaderValue, Request, Response, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -13,52 +12,67 @@ use idemkeys::{BoxError, BoxFuture, IdempotencyKeys};
 use tower_layer::Layer;
 use tower_service::Service;
 
+use super::parts::{Parts, install_notifier};
 use super::{
-    Backends, Body, Config, Implementation, OPERATION, Subject, Surroundings, Work, whole,
+    Backends, Body, Implementation, OPERATION, Subject, Surroundings, Work, remarks, whole,
 };
 use crate::profile::Profile;
 
 /// The reference implementation.
 pub fn reference() -> Implementation {
-    Implementation {
-        profile: Profile::reference(Vec::new()),
-        start: Arc::new(|config, surroundings| Box::pin(Reference::start(config, surroundings))),
-    }
+    engine_with(Parts::default(), Profile::reference(Vec::new()))
+}
+
+/// The library's layer and engine, on `parts`.
+pub fn engine_with(parts: Parts, profile: Profile) -> Implementation {
+    let start = move |config, surroundings| {
+        Box::pin(Reference::start(Arc::new(Backends { config, surroundings }), parts.clone())) as _
+    };
+    Implementation::new(profile, Arc::new(start))
 }
 
 struct Reference {
     keys: IdempotencyKeys,
     service: Idempotency<Application>,
     backends: Arc<Backends>,
+    parts: Parts,
 }
 
 impl Reference {
-    async fn start(
-        config: Config,
-        surroundings: Surroundings,
-    ) -> Result<Arc<dyn Subject>, BoxError> {
-        let options = config.options;
-        let Surroundings { random, report, .. } = surroundings.clone();
-        let backends = Arc::new(Backends { config, surroundings });
+    async fn start(backends: Arc<Backends>, parts: Parts) -> Result<Arc<dyn Subject>, BoxError> {
+        let options = backends.config.options;
+        let Surroundings { random, report, .. } = backends.surroundings.clone();
         let commits_on = options.exactly_once.then(|| backends.postgres_store()).transpose()?;
-        let store = match &commits_on {
-            Some(store) => Arc::new(store.clone()),
-            None => backends.store()?,
+        let store = match (&parts.store, &commits_on) {
+            (Some(make), _) => make(backends.clone()).await?,
+            (None, Some(store)) => Arc::new(store.clone()),
+            (None, None) => backends.store()?,
         };
         let keys = IdempotencyKeys::builder(store)
             .lease(options.lease)
             .wait(options.wait)
             .ttl(options.ttl)
             .random(move |bytes: &mut [u8]| random.fill(bytes))
-            .on_error(move |error| report(error.kind().as_str()))
+            .on_error(move |error| {
+                remarks::add(|| format!("{error:#}"));
+                report(error.kind().as_str())
+            })
             .build()?;
-        let scope = |head: &Parts| Some(head.headers.get("x-scope")?.to_str().ok()?.to_owned());
+        let scope = |head: &http::request::Parts| {
+            Some(head.headers.get("x-scope")?.to_str().ok()?.to_owned())
+        };
         let layer = IdempotencyLayer::new(keys.clone(), scope)
             .operation(|_| Some(OPERATION.into()))
             .auto_renew(options.renew);
         let service = layer.layer(Application { backends: backends.clone(), commits_on });
-        let reference = Self { keys, service, backends };
-        reference.replace_notifier().await;
+        let reference = Self { keys, service, backends, parts };
+        match reference.parts.notifier.as_ref() {
+            Some(make) if reference.backends.config.pair.notifier.database().is_some() => {
+                install_notifier(make.clone(), reference.backends.clone(), reference.keys.clone())
+                    .await
+            }
+            _ => reference.replace_notifier().await,
+        }
         Ok(Arc::new(reference))
     }
 }
@@ -120,6 +134,10 @@ impl Subject for Reference {
             ("store calls", stats.calls_in_flight + stats.queued_calls),
             ("pending endings", stats.pending_endings),
         ]
+    }
+
+    fn cleans_up(&self) -> bool {
+        self.parts.store.is_none() && self.parts.notifier.is_none()
     }
 }
 

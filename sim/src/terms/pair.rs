@@ -39,6 +39,15 @@ impl Notifier {
     }
 }
 
+impl From<Database> for Notifier {
+    fn from(database: Database) -> Self {
+        match database {
+            Database::Postgres => Self::Postgres,
+            Database::Valkey => Self::Valkey,
+        }
+    }
+}
+
 /// A store and a notifier.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Pair {

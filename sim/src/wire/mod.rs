@@ -7,6 +7,10 @@
 
 pub mod postgres;
 pub mod resp;
+#[cfg_attr(
+    not(feature = "real-postgres"),
+    allow(unused, reason = "part of it is for that feature")
+)]
 pub(crate) mod sql;
 
 /// The longest frame of either protocol, in bytes.

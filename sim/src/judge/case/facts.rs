@@ -72,6 +72,12 @@ pub(in crate::judge) struct Run<'a> {
     pub replayed: Option<Moment>,
 }
 
+impl Run<'_> {
+    pub fn note_replay(&mut self, answered: Moment) {
+        self.replayed = Some(self.replayed.map_or(answered, |first| first.min(answered)));
+    }
+}
+
 /// One fault, and where it acted.
 pub(in crate::judge) struct Injection<'a> {
     pub plan: &'a Fault,

@@ -6,6 +6,7 @@ mod limits;
 mod notifier;
 mod outcome;
 pub(super) mod protocol;
+mod throws;
 mod timing;
 mod wording;
 
@@ -45,7 +46,7 @@ impl<'a> Case<'a> {
         let grain = setup.servers.iter().map(|server| micros(server.behaviour.clock_grain)).max();
         let ids = (0..=ServerId::MAX).take(facts.traffic.len());
         let limits = Vec::from_iter(ids.map(|id| Limits::new(setup.server(id), setup.settings)));
-        Self {
+        let mut case = Self {
             setup,
             end: facts.end,
             lease: micros(setup.settings.lease),
@@ -60,7 +61,9 @@ impl<'a> Case<'a> {
                 .collect(),
             limits,
             facts,
-        }
+        };
+        throws::classify(&mut case);
+        case
     }
 
     /// The fleet, without the harness.

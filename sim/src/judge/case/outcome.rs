@@ -54,8 +54,7 @@ pub(super) fn classify(facts: &mut Facts<'_>, setup: &Setup) {
                 .unwrap_or_else(|| made(request, response, behaviour)),
         };
         if let Outcome::Replay(run) = outcome {
-            let first = facts.runs[run].replayed.get_or_insert(request.closed);
-            *first = request.closed.min(*first);
+            facts.runs[run].note_replay(request.closed);
         }
         facts.requests[index].outcome = outcome;
     }

@@ -28,8 +28,8 @@ impl Ending {
         let behaviour = case.behaviour(server);
         let stores = match run.response {
             Some(response) => !behaviour.frees(response.status),
-            None if behaviour.on_throw == OnThrow::Release => false,
-            None => return None,
+            None if behaviour.on_throw == OnThrow::Hold => return None,
+            None => behaviour.on_throw == OnThrow::Store,
         };
         // The answer comes after the ending, unless the wire shows otherwise.
         let is_answered = request.closed > began

@@ -24,7 +24,9 @@ pub(super) fn check<'c>(case: &'c Case<'c>, _: &[KeyHistory<'c>], log: &mut Log)
         if on_store.iter().any(is_in_its_way) {
             log.count_for(case, request, None);
         }
-        log.report(unprotected(case, &on_store, request));
+        log.report(
+            unprotected(case, &on_store, request).or_else(|| on_a_late_claim(case, request)),
+        );
     }
 }
 
@@ -48,6 +50,28 @@ fn unprotected(
     };
     let message = format!("{request} ran at {}, though {why}", Ms(started.at));
     Some(Finding::new(Rule::FailClosed, request, started, message).corrupting())
+}
+
+/// The only reply that the server had was a whole lease in coming, so it says nothing of who holds
+/// the key now.
+fn on_a_late_claim(case: &Case<'_>, request: &Exchange<'_>) -> Option<Finding> {
+    let confirms = case.behaviour(request.server).confirms_late_claims;
+    let started = case.run_of(request).filter(|_| confirms)?.started;
+    let mut replied = case.calls_for(request, case.waiting(request)).filter_map(|call| {
+        let (ended, _) = call.ended.filter(|&(ended, _)| call.is_replied() && ended < started)?;
+        Some((call.sent, ended))
+    });
+    let (sent, ended) = replied.next().filter(|_| replied.next().is_none())?;
+    let took = ended.at - sent.at;
+    let message = format!(
+        "{request} ran at {} on a claim whose reply took {}, though its lease was {}; with \
+         `confirms_late_claims`, it must claim again first",
+        Ms(started.at),
+        Ms(took),
+        Ms(case.lease),
+    );
+    let finding = || Finding::new(Rule::FailClosed, request, started, message).with_event(ended);
+    (took > case.lease + case.drift).then(|| finding().beyond_if(true).timed())
 }
 
 /// Whether or not the fault hit: a server that tried no write holds no key either.

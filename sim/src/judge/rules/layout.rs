@@ -95,6 +95,11 @@ fn check_against(case: &Case<'_>, claim: &Claim<'_>, record: &Record, read: Span
     require(record.token.is_none() && record.lease_left_ms.is_none(), || {
         "is completed, but still has a token or a lease".to_owned()
     })?;
+    // A throw that was stored is the server's own response, of which the handler knows nothing.
+    if claim.ending.is_some_and(|it| it.stores) && claim.run.is_some_and(|it| it.response.is_none())
+    {
+        return Ok(());
+    }
     let given = claim
         .run
         .and_then(|run| run.response)

@@ -8,7 +8,7 @@ use crate::history::Response;
 use crate::judge::case::{Case, Exchange, Outcome, is_marked};
 use crate::judge::finding::Finding;
 use crate::judge::key::{Claim, KeyHistory};
-use crate::profile::{Behaviour, Bodies};
+use crate::profile::{Behaviour, Bodies, OnThrow};
 use crate::terms::Rule;
 
 pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut Log) {
@@ -56,8 +56,8 @@ fn wrong_answer(case: &Case<'_>, request: &Exchange<'_>) -> Option<Finding> {
 
 fn flaw(case: &Case<'_>, request: &Exchange<'_>, source: &Claim<'_>) -> Option<String> {
     let got = request.response()?;
-    let Some(given) = source.run?.response else { return Some("that run gave none".to_owned()) };
     let (reader, writer) = (case.behaviour(request.server), case.behaviour(source.request.server));
+    let Some(given) = source.run?.response else { return flaw_of_a_throw(case, source, got) };
     let first = source.request.response().filter(|_| source.request.outcome == Outcome::Own);
     let is_kept = |name: &&str| reader.replays_header(name) && writer.replays_header(name);
     let mut names = given.headers.iter().map(|(name, _)| name.as_str()).filter(is_kept);
@@ -67,6 +67,17 @@ fn flaw(case: &Case<'_>, request: &Exchange<'_>, source: &Claim<'_>) -> Option<S
             is_unmarked(got, reader)
                 .then(|| format!("it is not marked with `{}`", reader.replay_header))
         })
+}
+
+/// A stored throw is the error that its own client got, unless a setback may have changed that.
+fn flaw_of_a_throw(case: &Case<'_>, source: &Claim<'_>, got: &Response) -> Option<String> {
+    let (thrower, behaviour) = (source.request, case.behaviour(source.request.server));
+    if behaviour.on_throw != OnThrow::Store || source.ending.is_none() {
+        return Some("that run gave none".to_owned());
+    }
+    let is_calm = case.failure(thrower.server, thrower.life()).is_none();
+    let first = thrower.response().filter(|_| is_calm && thrower.outcome == Outcome::Error)?;
+    content_flaw(first, got, behaviour)
 }
 
 fn is_unmarked(got: &Response, behaviour: &Behaviour) -> bool {

@@ -325,3 +325,16 @@ fn outcomes_that_are_each_lawful_must_also_fit_together() {
     two_holders.but("1210 c replays a", "1420 b returns 201; 1440 c replays b").holds();
     two_holders.breaks(Linearizable);
 }
+
+#[test]
+fn a_claim_whose_reply_took_a_lease_is_confirmed_if_the_profile_says_so() {
+    let late = story(
+        "0 fault hold-replies 1 1200; 5 a sent 1; 10 a calls 1200 replied; 1220 a runs;
+         1230 a ends 201; 1232 a calls 1236 replied; 1240 a gets own",
+    );
+    late.holds();
+    let confirming = late.behaving("confirms_late_claims = true");
+    confirming.breaks(FailClosed);
+    confirming.and("1204 a calls 1210 replied").holds();
+    confirming.with_lease(1_300).holds();
+}

@@ -136,3 +136,27 @@ fn a_charset_may_be_added_only_if_nobody_saw_the_first_answer() {
     breaks(&altered(&unseen, &[1], set("content-type", &["text/plain"])), TrueReplay);
     breaks(&altered(&unseen, &[1], set("x-run", &["0; charset=utf-8"])), TrueReplay);
 }
+
+#[test]
+fn a_throw_is_replayed_only_where_the_profile_stores_it() {
+    let thrown = story("0 a starts 1; 50 a throws; 60 a gets 500; 100 b sent 2; 110 b gets 500");
+    let stored = thrown.behaving("on_throw = 'store'");
+    let mark = set("idempotent-replayed", &["true"]);
+    holds(&altered(&stored, &[1], &mark));
+    breaks(&altered(&thrown, &[1], &mark), TrueReplay);
+    stored.breaks(Survives);
+    thrown.behaving("on_throw = 'store'\nreplay_header = ''").holds();
+
+    let reworded = |response: &mut Response| {
+        mark(response);
+        response.body = Octets::copy("another error");
+    };
+    breaks(&altered(&stored, &[1], reworded), TrueReplay);
+}
+
+#[test]
+fn a_stored_throw_does_not_run_again_after_its_lease() {
+    let again = story("0 a starts 1; 50 a throws; 60 a gets 500; 2000 b served 2");
+    again.holds();
+    again.behaving("on_throw = 'store'").breaks(RunOnce);
+}

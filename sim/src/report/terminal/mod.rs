@@ -24,13 +24,7 @@ impl Report {
     pub fn terminal(&self, out: Option<&Path>, colour: bool) -> String {
         let mut screen = Screen { text: String::new(), out, colour };
         let listed = self.results.listed();
-        let findings = self.findings(&listed);
-        let failing = findings.iter().filter(|finding| !finding.is_known).count();
-        for finding in &findings {
-            let in_full = if finding.is_known { 1 } else { (SHOWN_IN_FULL / failing).max(1) };
-            screen.finding(finding, in_full);
-        }
-        screen.remarks(Verdict::Fail, &self.failures.lines());
+        screen.failures(self, &listed);
         screen.remarks(Verdict::Inconclusive, &self.all_doubts());
         screen.suspects(&self.suspects.listed());
         let verdicts = self.tallies.total().verdicts;
@@ -46,9 +40,26 @@ impl Report {
         screen.totals(self);
         screen.text
     }
+
+    /// The summary's first part, which tells of what was broken.
+    pub(crate) fn failures_in_words(&self) -> String {
+        let mut screen = Screen { text: String::new(), out: None, colour: false };
+        screen.failures(self, &self.results.listed());
+        screen.text.trim_end().to_owned() + "\n"
+    }
 }
 
 impl Screen<'_> {
+    fn failures(&mut self, report: &Report, listed: &[Listed]) {
+        let findings = report.findings(listed);
+        let failing = findings.iter().filter(|finding| !finding.is_known).count();
+        for finding in &findings {
+            let in_full = if finding.is_known { 1 } else { (SHOWN_IN_FULL / failing).max(1) };
+            self.finding(finding, in_full);
+        }
+        self.remarks(Verdict::Fail, &report.failures.lines());
+    }
+
     fn finding(&mut self, finding: &BrokenRule, in_full: usize) {
         let badge = self.badge(if finding.is_known { Verdict::Known } else { Verdict::Fail });
         let title = format!("{badge} {}", self.paint(BOLD, finding.rule.name()));
@@ -104,7 +115,7 @@ impl Screen<'_> {
         }
         self.file(2, "timeline", listed.timeline_file());
         self.file(2, "shrunk", listed.shrunk_file());
-        self.field(2, "rerun", entry.rerun.as_deref());
+        self.field(2, "rerun", entry.rerun.as_deref().filter(|it| !it.is_empty()));
     }
 
     fn remarks(&mut self, verdict: Verdict, lines: &[String]) {

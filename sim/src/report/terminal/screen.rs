@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use clap::builder::styling::{AnsiColor, Style};
+use anstyle::{AnsiColor, Style};
 
 use crate::judge::Verdict;
 use crate::report::text::{counted, plain};

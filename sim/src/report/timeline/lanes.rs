@@ -174,7 +174,7 @@ fn run(
     let lease_end = if behaviour.renews { to } else { from }.saturating_add(setup.settings.lease);
     let is_given_up = match end.map(|end| &end.what) {
         Some(What::RunEnded { response, .. }) => {
-            response.is_some() || behaviour.on_throw == OnThrow::Release
+            response.is_some() || behaviour.on_throw != OnThrow::Hold
         }
         _ => false,
     };

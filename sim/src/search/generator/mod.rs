@@ -40,8 +40,9 @@ pub fn generate(seed: u64, fleet: &[Profile], pair: Pair, world: WorldKind) -> S
     let mut draw = Draw::new(seed, 0);
     let kinds = faults::any_kinds(&mut draw);
     let mut plan = Plan::any(&mut draw, &kinds);
+    plan.settings.renew &= fleet.iter().all(|profile| profile.renews_on_request);
     if fleet.iter().any(|profile| !profile.is_reference) {
-        (plan.settings.renew, plan.settings.connections) = (false, Connections::Address);
+        plan.settings.connections = Connections::Address;
     }
     let requests = workload::any(&mut draw, &plan);
     let mut faults = faults::place(&mut draw, &plan, &requests, &kinds);

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use super::RealPostgresError;
 use super::connection::Connection;
 use super::timeouts::Timeouts;
-use crate::live::databases::{Database, Kind, Options};
+use crate::databases::{Database, Kind, Options};
 use crate::simulated::switchboard::EPOCH;
 use crate::wire::postgres::{BackendFrame, encode};
 use crate::wire::sql::classify;

@@ -13,7 +13,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::live::databases::Database;
+use crate::databases::Database;
 use crate::wire::postgres::{Backend, BackendFrame, encode};
 
 /// The longest that a backend may work on one statement, even on a heavily loaded machine.

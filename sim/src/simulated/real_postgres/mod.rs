@@ -27,7 +27,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use self::cluster::Cluster;
 use self::rewrite::Traits;
 pub(super) use self::server::Server;
-use crate::live::databases::{DatabaseError, Kind};
+use crate::databases::{DatabaseError, Kind};
 
 /// Real Postgres for any number of simulated runs. Clones share it.
 ///

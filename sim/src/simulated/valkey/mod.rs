@@ -1,13 +1,18 @@
 //! A Valkey that speaks RESP2 and RESP3 and runs real Lua 5.1.
 //!
-//! It has strings, hashes, expiry, scripts and publish/subscribe, in one database and with no
-//! password. It has no transactions, patterns or eviction, and answers what it lacks
-//! as an unknown command. Differential tests hold it to a real server.
+//! It has strings, hashes, expiry, scripts, transactions and publish/subscribe, in one database and
+//! with no password. It has no other types, patterns or eviction, and answers what it lacks as an
+//! unknown command. Differential tests hold it to a real server.
 
+mod cjson;
 mod commands;
+mod hashes;
+mod in_memory;
 mod keyspace;
 mod scripts;
 mod session;
+mod strings;
+mod transaction;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -16,17 +21,20 @@ use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use self::commands::Data;
+use self::in_memory::{Hosted, HostingSession};
 use self::scripts::Scripts;
 use self::session::ValkeySession;
+use crate::subject::{InMemory, remarks};
 use crate::wire::resp::Value;
 
 /// A simulated Valkey server. Clones share it.
 ///
 /// Its clock is that of the one runtime on which all its connections must be served.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Server {
     data: Rc<Data>,
     scripts: Rc<RefCell<Scripts>>,
+    hosted: Option<Rc<Hosted>>,
 }
 
 impl Server {
@@ -35,10 +43,19 @@ impl Server {
         Self::default()
     }
 
+    /// One that also stands in front of whatever `in_memory` makes. It needs a `LocalSet`.
+    pub fn hosting(in_memory: &InMemory) -> Self {
+        let server = Self::new();
+        Self { hosted: Hosted::start(in_memory, &server.data), ..server }
+    }
+
     /// Serves one connection to its end. A stopped server drops it at once.
     pub async fn serve(&self, stream: impl AsyncRead + AsyncWrite + Unpin) {
-        if let Some(line) = self.data.switchboard.connect() {
-            line.serve(ValkeySession::new(&line, self), stream).await;
+        let Some(line) = self.data.switchboard.connect() else { return };
+        let session = ValkeySession::new(&line, self);
+        match &self.hosted {
+            Some(hosted) => line.serve(HostingSession::new(session, &line, hosted), stream).await,
+            None => line.serve(session, stream).await,
         }
     }
 
@@ -56,6 +73,7 @@ impl Server {
     /// Forgets every key, whether running or stopped.
     pub fn lose_data(&self) {
         self.data.keyspace.borrow_mut().clear();
+        self.hosted.iter().for_each(|hosted| hosted.lose_data());
     }
 
     /// Puts it at `maxmemory` with `noeviction`, or makes room again.
@@ -82,6 +100,13 @@ fn integer(argument: &[u8]) -> Reply<i64> {
     let number = str::from_utf8(argument).ok().and_then(|text| text.parse().ok());
     let number = number.filter(|_| is_canonical);
     number.ok_or_else(|| Value::error("ERR value is not an integer or out of range"))
+}
+
+/// Tells the author of a failing test, unless this is the fault layer's way to have a command fail.
+fn lacks(command: &[u8]) {
+    if command != crate::faults::REFUSED_COMMAND.as_bytes() {
+        remarks::add(|| format!("the simulated Valkey has no `{}`", command.escape_ascii()));
+    }
 }
 
 fn status(text: &'static str) -> Value {

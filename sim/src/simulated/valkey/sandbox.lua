@@ -1,6 +1,7 @@
--- Makes the world that a script sees. Takes the function that runs a command, and returns the
--- scripts' globals and the function that runs a script. Errors are tables with the field `err`.
-local command = ...
+-- Makes the world that a script sees. Takes the function that runs a command and the JSON library,
+-- and returns the scripts' globals and the function that runs a script. Errors are tables with the
+-- field `err`.
+local command, cjson = ...
 
 local function is_error(value)
   return type(value) == 'table' and type(value.err) == 'string'
@@ -31,7 +32,7 @@ end
 math.random, math.randomseed = nil, nil
 
 local visible = {
-  redis = server, server = server, math = math, string = string, table = table,
+  redis = server, server = server, math = math, string = string, table = table, cjson = cjson,
   assert = assert, error = error, ipairs = ipairs, next = next, pairs = pairs, select = select,
   tonumber = tonumber, tostring = tostring, type = type, unpack = unpack,
   pcall = function(...) return with_plain_error(pcall(...)) end,

@@ -1,6 +1,6 @@
 //! Lua scripts: the cache, the interpreter, and the conversions between Lua values and replies.
 //!
-//! Scripts see RESP2, and have no `cjson`, `struct`, `bit` or `math.random`. An error does not name
+//! Scripts see RESP2, and have no `cmsgpack`, `struct`, `bit` or `math.random`. An error does not name
 //! the script's line. One that runs on and on is failed, where a real server would go `BUSY`.
 
 use std::cell::Cell;
@@ -10,8 +10,8 @@ use std::rc::Rc;
 use bytes::Bytes;
 use mlua::{Function, HookTriggers, Lua, LuaOptions, MultiValue, StdLib, Table, VmState};
 
-use super::Reply;
 use super::commands::{Command, DATA_COMMANDS, Data};
+use super::{Reply, lacks};
 use crate::wire::MAX_DEPTH;
 use crate::wire::resp::Value;
 
@@ -74,7 +74,7 @@ impl Interpreter {
             to_lua(lua, reply)
         })?;
         let sandbox = lua.load(include_str!("sandbox.lua")).set_name("@sandbox");
-        let (globals, runner) = sandbox.call(command)?;
+        let (globals, runner) = sandbox.call((command, super::cjson::library(&lua)?))?;
         let checks_left = limit_instructions(&lua)?;
         Ok(Self { lua, globals, runner, checks_left })
     }
@@ -122,8 +122,10 @@ fn call_from_script(data: &Data, words: &MultiValue) -> Reply {
     let Some((name, arguments)) = words.split_first() else {
         return Err(Value::error("ERR Please specify at least one argument for this call"));
     };
-    let command = Command::find(DATA_COMMANDS, name);
-    let command = command.ok_or_else(|| Value::error("ERR Unknown command called from script"))?;
+    let Some(command) = Command::find(DATA_COMMANDS, name) else {
+        lacks(name);
+        return Err(Value::error("ERR Unknown command called from script"));
+    };
     let wrong_count = |_| Value::error("ERR Wrong number of args calling command from script");
     data.run(command.0, command.accept(arguments).map_err(wrong_count)?, arguments)
 }

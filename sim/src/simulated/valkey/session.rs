@@ -4,8 +4,9 @@ use std::ops::ControlFlow;
 
 use bytes::{Bytes, BytesMut};
 
-use super::commands::{Command, DATA_COMMANDS, MANY, wrong_count};
-use super::{Reply, Server, integer};
+use super::commands::{Command, DATA_COMMANDS, DataAction, MANY, wrong_count};
+use super::transaction::Transaction;
+use super::{Reply, Server, integer, lacks};
 use crate::simulated::switchboard::{Line, Session};
 use crate::wire::WireError;
 use crate::wire::resp::{Protocol, Splitter, Value};
@@ -23,13 +24,24 @@ const SESSION_COMMANDS: &[Command<SessionAction>] = &[
     Command("select", 1..=1, |_, args| select(&args[0]).map(one)),
     Command("client", 1..=MANY, |_, args| client(&args[0]).map(one)),
     Command("quit", 0..=MANY, |session, _| Ok(one(session.quit()))),
+    Command("multi", 0..=0, |session, _| session.transaction.open().map(one)),
+    Command("exec", 0..=0, |session, _| session.exec().map(one)),
+    Command("discard", 0..=0, |session, _| session.transaction.discard().map(one)),
+    Command("watch", 1..=MANY, |session, keys| {
+        session.transaction.watch(&session.server.data, keys).map(one)
+    }),
+    Command("unwatch", 0..=0, |session, _| session.transaction.unwatch().map(one)),
 ];
+
+/// These take effect at once, even after `MULTI`.
+const NEVER_QUEUED: [&str; 5] = ["multi", "exec", "discard", "watch", "quit"];
 
 pub(super) struct ValkeySession<'a> {
     line: &'a Line,
     server: &'a Server,
     splitter: Splitter,
     protocol: Protocol,
+    transaction: Transaction,
     flow: ControlFlow<()>,
 }
 
@@ -44,8 +56,7 @@ impl Session for ValkeySession<'_> {
 
     fn deliver(&mut self, out: &mut BytesMut) {
         for message in self.line.take_messages() {
-            let push = ["message".into(), message.channel, message.payload];
-            Value::Push(push.map(Value::Bulk).into()).encode(self.protocol, out);
+            self.push(message.channel, message.payload, out);
         }
     }
 }
@@ -57,6 +68,7 @@ impl<'a> ValkeySession<'a> {
             server,
             splitter: Splitter::commands(),
             protocol: Protocol::default(),
+            transaction: Transaction::default(),
             flow: ControlFlow::Continue(()),
         }
     }
@@ -65,31 +77,63 @@ impl<'a> ValkeySession<'a> {
         while self.flow.is_continue()
             && let Some(frame) = self.splitter.split(input)?
         {
-            if let [name, arguments @ ..] = &frame.arguments()?[..] {
-                for reply in self.run(name, arguments).unwrap_or_else(one) {
-                    reply.encode(self.protocol, out);
-                }
-                self.deliver(out);
-            }
+            self.respond(&frame.arguments()?, out);
         }
         Ok(())
     }
 
-    fn run(&mut self, name: &[u8], arguments: &[Bytes]) -> Reply<Vec<Value>> {
+    /// Answers one command.
+    pub(super) fn respond(&mut self, words: &[Bytes], out: &mut BytesMut) {
+        let [name, arguments @ ..] = words else { return };
         self.server.data.begin(self.line.id);
-        if let Some(command) = Command::find(SESSION_COMMANDS, name) {
-            let action = command.accept(arguments)?;
-            self.check_allowed(command.0)?;
-            return action(self, arguments);
+        let replies = self.queue_or_run(name, arguments);
+        for reply in replies.inspect_err(|_| self.transaction.note_error()).unwrap_or_else(one) {
+            match (reply, self.protocol) {
+                (Value::Null, Protocol::Resp2) if name.eq_ignore_ascii_case(b"exec") => {
+                    out.extend_from_slice(b"*-1\r\n")
+                }
+                (reply, protocol) => reply.encode(protocol, out),
+            }
         }
-        let command = Command::find(DATA_COMMANDS, name).ok_or_else(|| unknown(name, arguments))?;
-        let action = command.accept(arguments)?;
-        self.check_allowed(command.0)?;
-        if self.only_listens() && command.0 == "ping" {
-            let pong = ["pong".into(), arguments.first().cloned().unwrap_or_default()];
-            return Ok(one(Value::Array(pong.map(Value::Bulk).into())));
+        self.deliver(out);
+    }
+
+    pub(super) fn push(&self, channel: Bytes, payload: Bytes, out: &mut BytesMut) {
+        let push = ["message".into(), channel, payload];
+        Value::Push(push.map(Value::Bulk).into()).encode(self.protocol, out);
+    }
+
+    fn queue_or_run(&mut self, name: &[u8], arguments: &[Bytes]) -> Reply<Vec<Value>> {
+        let (name, action) = look_up(name, arguments)?;
+        self.check_allowed(name)?;
+        if self.transaction.is_open() && !NEVER_QUEUED.contains(&name) {
+            return self.transaction.queue(&self.server.data, name, arguments).map(one);
         }
-        self.server.data.run(command.0, action, arguments).map(one)
+        self.run(name, action, arguments)
+    }
+
+    fn run(&mut self, name: &str, action: Action, arguments: &[Bytes]) -> Reply<Vec<Value>> {
+        match action {
+            Action::Session(action) => action(self, arguments),
+            Action::Data(_) if self.only_listens() && name == "ping" => {
+                let pong = ["pong".into(), arguments.first().cloned().unwrap_or_default()];
+                Ok(one(Value::Array(pong.map(Value::Bulk).into())))
+            }
+            Action::Data(action) => self.server.data.run(name, &action, arguments).map(one),
+        }
+    }
+
+    /// Time stands still in a transaction, and a command that fails does not stop the others.
+    fn exec(&mut self) -> Reply {
+        let Some(queue) = self.transaction.commit(&self.server.data)? else {
+            return Ok(Value::Null);
+        };
+        let mut replies = Vec::new();
+        for (name, arguments) in queue {
+            let (_, action) = look_up(name.as_bytes(), &arguments)?;
+            replies.extend(self.run(name, action, &arguments).unwrap_or_else(one));
+        }
+        Ok(Value::Array(replies))
     }
 
     /// RESP2 cannot tell a reply from a message, so a subscriber may do little else.
@@ -188,6 +232,20 @@ impl<'a> ValkeySession<'a> {
     }
 }
 
+enum Action {
+    Session(SessionAction),
+    Data(DataAction),
+}
+
+/// A command's name in lower case and what it does, if it exists and can take these arguments.
+fn look_up(name: &[u8], arguments: &[Bytes]) -> Reply<(&'static str, Action)> {
+    if let Some(command) = Command::find(SESSION_COMMANDS, name) {
+        return Ok((command.0, Action::Session(*command.accept(arguments)?)));
+    }
+    let command = Command::find(DATA_COMMANDS, name).ok_or_else(|| unknown(name, arguments))?;
+    Ok((command.0, Action::Data(*command.accept(arguments)?)))
+}
+
 fn one(reply: Value) -> Vec<Value> {
     vec![reply]
 }
@@ -216,6 +274,7 @@ fn client(subcommand: &[u8]) -> Reply {
 }
 
 fn unknown(name: &[u8], arguments: &[Bytes]) -> Value {
+    lacks(name);
     let quote = |word: &Bytes| format!("'{}' ", word.escape_ascii());
     let (name, arguments) = (name.escape_ascii(), String::from_iter(arguments.iter().map(quote)));
     Value::error(format!(

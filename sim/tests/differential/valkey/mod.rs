@@ -2,6 +2,7 @@
 
 mod requests;
 mod states;
+mod transactions;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -30,6 +31,10 @@ pub fn trials() -> Vec<Trial> {
         real("valkey::a_restart_looks_the_same", || block_on(restart())),
         real("valkey::a_full_server_refuses_the_same", || block_on(full())),
         real("valkey::a_demoted_node_refuses_and_hears_the_same", || block_on(demoted())),
+        real("valkey::seeded_transactions_end_the_same", || block_on(transactions::seeded())),
+        plain("valkey::a_watched_key_that_ends_has_changed", || {
+            block_on_paused(transactions::watched_end())
+        }),
         plain("valkey::a_key_stays_through_its_last_millisecond", || block_on_paused(exact_end())),
         plain("valkey::a_runaway_script_fails_alone", || block_on(runaway_scripts())),
     ]
@@ -52,11 +57,14 @@ impl Client {
         self.pipeline(std::slice::from_ref(command)).await
     }
 
-    /// The same, for commands that are sent together.
+    /// The one reply to `command`. Inside `MULTI`, a `PING` after it would be queued.
+    async fn ask(&mut self, command: &Words) -> Value {
+        self.0.send(&encode(command)).await;
+        self.0.receive(|buffer| self.1.split(buffer)).await.unwrap().value().unwrap()
+    }
+
+    /// Like `exchange`, for commands that are sent together.
     pub async fn pipeline(&mut self, commands: &[Words]) -> Vec<Value> {
-        let encode = |words: &Words| {
-            Value::Array(words.iter().cloned().map(Value::bulk).collect()).to_bytes(Protocol::Resp2)
-        };
         let fence = Value::bulk(FENCE);
         let ping = words("PING", FENCE, "");
         self.0.send(&Vec::from_iter(commands.iter().chain([&ping]).flat_map(encode))).await;
@@ -71,6 +79,10 @@ impl Client {
         values.push(Value::error("closed"));
         values
     }
+}
+
+fn encode(words: &Words) -> bytes::Bytes {
+    Value::Array(words.iter().cloned().map(Value::bulk).collect()).to_bytes(Protocol::Resp2)
 }
 
 /// A connection to each server.

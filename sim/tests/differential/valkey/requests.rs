@@ -31,7 +31,13 @@ const KEY_COMMANDS: &str = "GET $key, SET $key $bytes, set $key $bytes nx px $ms
     PEXPIREAT $key 1, PTTL $key, PTTL $record, TTL $key, PERSIST $key, DEL $record, \
     HSET $key $field $bytes, HSET $key $field $bytes $field $bytes, HSETNX $key $field $bytes, \
     HGET $key $field, HMGET $key $field $field, HGETALL $key, HGETALL $record, \
-    HDEL $key $field $field, HEXISTS $key $field, PUBLISH $channel $bytes, PING, ECHO $bytes";
+    HDEL $key $field $field, HEXISTS $key $field, PUBLISH $channel $bytes, PING, ECHO $bytes, \
+    HMSET $key $field $bytes, SETEX $key 7200 $bytes, PSETEX $key $ms $bytes, GETDEL $key, \
+    MGET $key $key, INCR $key, INCRBY $key -7, UNLINK $key, EXPIREAT $key 1";
+
+/// What only a connection itself can send, and two commands that spoil a transaction. A second
+/// `MULTI` is left out, as versions differ on it.
+const TRANSACTION_COMMANDS: &str = "EXEC, EXEC, EXEC, EXEC, DISCARD, UNWATCH, NOPE a, GET";
 
 const CHANNEL_COMMANDS: &str = "SUBSCRIBE $channel, SUBSCRIBE $channel $channel, \
     UNSUBSCRIBE $channel, UNSUBSCRIBE $channel $channel, PING, PING $bytes, GET $key, EVAL x 0";
@@ -41,10 +47,15 @@ const ODD_COMMANDS: &str = "NOPE a b, GET, HSET $key a b c, PING a b, SET $key a
     PEXPIRE $key 9223372036854775807, SELECT 0, SELECT 1, HELLO 4, CLIENT SETNAME a, CLIENT nope, \
     SCRIPT FLUSH, SCRIPT nope, SCRIPT LOAD, EVAL x 2 a, EVAL x -1, FLUSHALL, UNSUBSCRIBE, SUBSCRIBE";
 
-const ODD_SCRIPTS: [&str; 22] = [
+const ODD_SCRIPTS: [&str; 27] = [
     "return {true, false, 1.9, -1.9, 'a', {ok = 'fine'}, {err = 'MY fault'}, {{}}, nil, 2}",
     "return {KEYS[1], #KEYS, #ARGV}",
     "return",
+    r#"return cjson.encode({1, 2.5, 1767225600000, 'a/"\n\255', true, cjson.null, {}, {k = {1}}})"#,
+    r#"local t = cjson.decode('{"a":[7,"\\u00e9\\n\255"],"b":null}'); return {t.a, t.b == cjson.null}"#,
+    r#"return cjson.decode('"\\ud83d\\ude00 \\\\u0041"')"#,
+    "return cjson.decode('{')",
+    "return cjson.encode(cjson.encode)",
     "return false",
     "not Lua",
     "leak = 1",
@@ -88,7 +99,24 @@ pub fn draw(random: &mut ChaCha8Rng) -> Words {
     }
 }
 
-/// A command for a connection that does.
+/// A command for a connection that makes transactions, and has one open or not.
+pub fn draw_for_transactions(random: &mut ChaCha8Rng, is_open: bool) -> Words {
+    match random.random_range(0..10) {
+        0..3 if !is_open => fill(random, "MULTI"),
+        3..7 if !is_open => fill(random, "WATCH $key"),
+        0..3 | 7 => one_of(random, TRANSACTION_COMMANDS),
+        _ => draw_on_keys(random),
+    }
+}
+
+/// A command that reads or changes a key, by itself or from a script.
+pub fn draw_on_keys(random: &mut ChaCha8Rng) -> Words {
+    let script = words("EVAL", "return redis.call(unpack(ARGV))", "0");
+    let script = if random.random_ratio(1, 5) { script } else { Vec::new() };
+    [script, one_of(random, KEY_COMMANDS)].concat()
+}
+
+/// A command for a connection that subscribes.
 pub fn draw_for_subscriber(random: &mut ChaCha8Rng) -> Words {
     one_of(random, CHANNEL_COMMANDS)
 }

@@ -15,7 +15,8 @@ const SCRIPT: &str = "for _, verb in ipairs(ARGV) do
 end
 return 1";
 const WRITES_AND_READS: &str = "HSET h f v; SET k v; HGET h f; PUBLISH other p; EVAL $script 0 HSET; \
-    EVAL $script 0 HGET; EVAL $script 0 HGET HSET; EVAL $script 0 HDEL HSET; PEXPIRE h 9000; DEL h";
+    EVAL $script 0 HGET; EVAL $script 0 HGET HSET; EVAL $script 0 HDEL HSET; PEXPIRE h 9000; DEL h; \
+    MULTI; HSET h f v; EXEC; WATCH h; UNWATCH";
 
 /// Commands are apart by `;`. Of an error only the code is kept, as versions word them differently.
 async fn send(client: &mut Client, commands: &str) -> Vec<Value> {
@@ -25,7 +26,12 @@ async fn send(client: &mut Client, commands: &str) -> Vec<Value> {
     let code = |reply| match reply {
         Value::Error(text) => {
             let text = String::from_utf8_lossy(&text);
-            Value::error(["OOM", "READONLY"].into_iter().find(|it| text.contains(it)).expect(&text))
+            Value::error(
+                ["EXECABORT", "OOM", "READONLY"]
+                    .into_iter()
+                    .find(|it| text.contains(it))
+                    .expect(&text),
+            )
         }
         other => other,
     };

@@ -5,13 +5,13 @@ use bytes::{Bytes, BytesMut};
 use super::commands::role_of;
 use super::scripts::{Script, Scripts};
 use super::{NO_CHANNEL, READ_ONLY};
+use crate::faults::REFUSED_COMMAND;
 use crate::faults::dialect::{Announces, Conditions, Request, Role};
 use crate::faults::keys::Keys;
 use crate::history::About;
 use crate::wire::WireError;
 use crate::wire::resp::{Protocol, Splitter, Value};
 
-const UNKNOWN_COMMAND: &[u8] = b"*1\r\n$7\r\nREFUSED\r\n";
 /// No script has it.
 const UNKNOWN_HASH: &[u8] = &[b'0'; 40];
 
@@ -139,7 +139,8 @@ impl Command {
             _ => None,
         };
         if let Some(error) = refusal {
-            return (Bytes::from_static(UNKNOWN_COMMAND), Rewritten::ToFail(error));
+            self.words = vec![REFUSED_COMMAND.into()];
+            return (self.encode(), Rewritten::ToFail(error));
         }
         if self.hide_missing_scripts(conditions, scripts) {
             return (self.encode(), Rewritten::No);

@@ -1,4 +1,4 @@
-//! A bare Valkey connection, on which a mutant can send any command and mishandle any reply.
+//! A bare Valkey connection, which takes any command.
 
 use std::io;
 
@@ -6,10 +6,10 @@ use bytes::{Bytes, BytesMut};
 use idemkeys::{BoxError, Stream};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::subject::Backends;
+use super::Backends;
 use crate::wire::resp::{Protocol, Splitter, Value};
 
-pub struct Line {
+pub(crate) struct Line {
     stream: Box<dyn Stream>,
     splitter: Splitter,
     buffer: BytesMut,

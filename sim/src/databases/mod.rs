@@ -4,14 +4,14 @@
 //! so does the death of this process, even by `SIGKILL`. Unix only.
 //!
 //! ```no_run
-//! use idemlab::live::databases::{Kind, Options};
+//! use idemlab::databases::{Kind, Options};
 //!
 //! let postgres = Options::new(Kind::Postgres).setting("max_connections", "20").launch()?;
 //! let url = postgres.url();
 //! postgres.stop()?;
 //! postgres.start()?;
 //! assert_eq!(postgres.url(), url);
-//! # Ok::<(), idemlab::live::databases::DatabaseError>(())
+//! # Ok::<(), idemlab::databases::DatabaseError>(())
 //! ```
 
 mod daemon;
