@@ -51,7 +51,7 @@ fn store_that(distance: u64, service: u64) -> Rig {
 }
 
 #[tokio::test(start_paused = true)]
-async fn past_its_capacity_the_store_stays_busy_and_the_rest_is_refused_at_once() {
+async fn past_its_capacity_the_store_stays_busy_and_the_rest_is_refused_quickly() {
     // A key takes two calls, so the store can take a request every 20 ms.
     for gap in [10, 4] {
         let rig = store_that(40, 10);
@@ -59,7 +59,10 @@ async fn past_its_capacity_the_store_stays_busy_and_the_rest_is_refused_at_once(
         let settled = || answers.iter().filter(|answer| answer.sent >= 10_000);
         let served = settled().filter(|answer| answer.ran).count();
         assert!(served >= 900, "{served} of the 1000 that fit in 20 s");
-        assert!(settled().all(|answer| answer.took <= if answer.ran { 4000 } else { 0 }));
+        // In an overload a claim queues for two fifths of `max_queue_delay` at most.
+        assert!(settled().all(|answer| answer.took <= if answer.ran { 3000 } else { 400 }));
+        let refused = || settled().filter(|answer| !answer.ran);
+        assert!(refused().filter(|answer| answer.took == 0).count() > refused().count() / 2);
         let failure = rig.errors().into_iter().find(|error| error.kind().as_str() != "overloaded");
         assert!(failure.is_none(), "a request every {gap} ms: {failure:?}");
         rig.assert_idle().await;

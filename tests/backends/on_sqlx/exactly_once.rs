@@ -117,7 +117,11 @@ async fn handle(once: ExactlyOnce, shop: Shop, way: &str) -> Result<Response, Bo
         "deferred constraint" | "second try" => _ = transaction.execute(shop.order()).await?,
         "large response" => response = "more than ten bytes".into_response(),
         "timeout in the commit" => {
+            // Without the lock, a quick server can let one poll get as far as `COMMIT`.
+            let mut other = pool(&Backend::Postgres.shared().url, 1).begin().await?;
+            other.execute(AssertSqlSafe(format!("LOCK TABLE {}", shop.table))).await?;
             assert!(transaction.commit(response).now_or_never().is_none());
+            other.rollback().await?;
             return Ok(StatusCode::REQUEST_TIMEOUT.into_response());
         }
         "inner rollback" => transaction.begin().await?.rollback().await?,
