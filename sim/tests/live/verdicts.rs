@@ -55,7 +55,10 @@ fn only_polling_is_convicted(desk: &Desk) {
     desk.profile(&["env", "IK_NOTIFIER=none", IDEMLAB, "serve"], "");
     let report =
         desk.json(1, &[&["conform", "wakes/complete", "--profile", "idemlab.toml"], &BOTH]);
-    assert_eq!(rules(&report), ["prompt-wake"]);
+    // Each wake that it misses is a violation.
+    let mut broken = rules(&report);
+    broken.dedup();
+    assert_eq!(broken, ["prompt-wake"]);
 }
 
 fn a_server_that_exits_is_a_finding(desk: &Desk) {
