@@ -45,9 +45,22 @@ fn runs(mutant: Mutant) -> impl Iterator<Item = Run> {
     })
 }
 
+/// The loads that check `rule`, on both stores: only one with a pool makes calls queue for it.
+fn loads(mutant: Mutant, rule: Rule) -> impl Iterator<Item = Run> {
+    let wanted = scenario::built_in().into_iter();
+    let wanted = wanted.filter(move |it| it.has_load() && it.checks.contains(&rule));
+    wanted.flat_map(move |scenario| {
+        Pair::all().filter(|pair| pair.notifier == Notifier::None).filter_map(move |pair| {
+            let target = Target::mutant(mutant);
+            let applies = target.obstacle(&scenario, pair).is_none();
+            applies.then(|| target.run(&scenario, pair, &[]).unwrap())
+        })
+    })
+}
+
 fn breaks(mutant: Mutant, rule: Rule) -> Result<(), Failed> {
     let mut broken = BTreeSet::new();
-    for run in runs(mutant) {
+    for run in runs(mutant).chain(loads(mutant, rule)) {
         broken.extend(run.judgement.violations.iter().map(|violation| violation.rule));
         if broken.contains(&rule) {
             return Ok(());

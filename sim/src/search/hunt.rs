@@ -9,7 +9,7 @@ use crate::simulated::Breakdown;
 use crate::terms::{Fault, Pair, Rule};
 
 /// A bug that this many seeds do not show counts as missed.
-const MOST_SEEDS: u64 = 1_000;
+const MOST_SEEDS: u64 = 3_000;
 /// The most failing seeds that are shrunk in search of a robust case.
 const MOST_SHRUNK: usize = 8;
 /// How many seeds a lawful variant has to pass.
