@@ -31,7 +31,7 @@ impl FileError {
     }
 }
 
-/// A TOML document and its name.
+/// A text file and its name.
 pub(crate) struct Source {
     pub name: String,
     pub text: String,
@@ -39,13 +39,17 @@ pub(crate) struct Source {
 
 impl Source {
     pub fn read(path: &Path) -> Result<Self, FileError> {
+        Self::read_up_to(path, MAX_FILE_SIZE)
+    }
+
+    pub fn read_up_to(path: &Path, max_bytes: u64) -> Result<Self, FileError> {
         let name = path.display().to_string();
         let mut bytes = Vec::new();
         File::open(path)
-            .and_then(|file| file.take(MAX_FILE_SIZE + 1).read_to_end(&mut bytes))
+            .and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes))
             .map_err(|error| FileError::new(&name, None, error))?;
-        if bytes.len() as u64 > MAX_FILE_SIZE {
-            let problem = format!("larger than the limit of {} MiB", MAX_FILE_SIZE >> 20);
+        if bytes.len() as u64 > max_bytes {
+            let problem = format!("larger than the limit of {} MiB", max_bytes >> 20);
             return Err(FileError::new(name, None, problem));
         }
         let text = String::from_utf8(bytes)

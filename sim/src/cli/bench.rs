@@ -7,8 +7,10 @@ use std::process::ExitCode;
 use serde::Serialize;
 use serde_json::json;
 
+use super::console::plain_text;
 use super::lab::{Servers, subjects};
-use super::{Error, Output, Pairs, plain_text, print};
+use super::output::check_writable;
+use super::{Error, Output, Pairs, print, print_json};
 use crate::live::{Lab, LabOptions, Measurement};
 use crate::profile::Profile;
 use crate::terms::Pair;
@@ -58,6 +60,7 @@ pub fn run(args: Args) -> Result<ExitCode, Error> {
     }
     let folder = args.output.folder();
     fs::create_dir_all(folder).map_err(|error| format!("{}: {error}", folder.display()))?;
+    check_writable(folder)?;
     args.servers.until_interrupted(|options| {
         let pairs = args.pairs.selected();
         let lab = Lab::open(LabOptions { is_for_timing: true, ..options }, &pairs)?;
@@ -66,10 +69,10 @@ pub fn run(args: Args) -> Result<ExitCode, Error> {
         let cores = std::thread::available_parallelism()?;
         let setting =
             format!("On {versions}, with {cores} cores for subjects, databases and load.");
-        print(match args.output.json {
-            true => format!("{}\n", json!({ "format": 1, "results": rows })),
-            false => format!("{table}\n{setting}\n"),
-        })?;
+        match args.output.json {
+            true => print_json(&json!({ "format": 1, "results": rows }))?,
+            false => print(format!("{table}\n{setting}\n"))?,
+        }
         let page =
             format!("# Subjects side by side\n\nWritten by `idemlab bench`. {setting}\n\n{table}");
         fs::write(folder.join("side-by-side.md"), page)?;

@@ -58,6 +58,7 @@ pub struct MergeArgs {
 }
 
 pub fn merge(MergeArgs { folders, output }: MergeArgs) -> Result<ExitCode, Error> {
+    output.prepare()?;
     let mut all = Report::default();
     let mut seen = std::collections::BTreeSet::new();
     for folder in &folders {

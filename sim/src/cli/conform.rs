@@ -8,6 +8,8 @@ use std::sync::Arc;
 
 use indicatif::ProgressBar;
 
+use super::exemptions::{ExemptionFlags, Exemptions, fail_for_outdated_known};
+use super::interrupt::catch_panic;
 use super::lab::{Servers, shown, subjects};
 use super::{Error, Output, Pace, Pairs, shell_words};
 use crate::history::WorldKind;
@@ -51,6 +53,8 @@ pub struct Args {
     #[command(flatten)]
     pairs: Pairs,
     #[command(flatten)]
+    exemptions: ExemptionFlags,
+    #[command(flatten)]
     pace: Pace,
     #[command(flatten)]
     output: Output,
@@ -82,11 +86,14 @@ fn conform(plan: &Plan<'_>, options: LabOptions) -> Result<ExitCode, Error> {
     let progress = |case: &Case, _| advance(&bar, case, !output.json);
     let campaign =
         Campaign { lab: &lab, fail_fast: pace.fail_fast, keep: *keep, progress: &progress };
-    campaign.play(plan.cases(), &mut report)?;
+    let played = catch_panic(|| Ok(campaign.play(plan.cases(), &mut report)?));
     bar.finish_and_clear();
-    plan.check_known(&mut report);
+    plan.exemptions.add_to(&mut report, &plan.pairs);
+    if played.is_ok() {
+        plan.check_known(&mut report);
+    }
     let closed = lab.close();
-    let status = output.deliver(&report)?;
+    let status = output.deliver_what_ran(&mut report, played)?;
     Ok(closed.map(|()| status)?)
 }
 
@@ -107,11 +114,12 @@ struct Plan<'a> {
     pairs: Vec<Pair>,
     scenarios: Vec<Scenario>,
     seeds: Range<u64>,
+    exemptions: Exemptions,
 }
 
 impl<'a> Plan<'a> {
     fn new(args: &'a Args) -> Result<Self, Error> {
-        let profiles = subjects(&args.profiles, args.mutant.as_deref())?;
+        let mut profiles = subjects(&args.profiles, args.mutant.as_deref())?;
         let mut pairs = args.pairs.selected();
         for profile in &profiles {
             pairs.retain(|&pair| profile.supports(pair));
@@ -121,10 +129,12 @@ impl<'a> Plan<'a> {
             }
         }
         let only_seeds = args.seed.is_some() && args.scenarios.is_empty();
-        let scenarios = if only_seeds { Vec::new() } else { scenario::select(&args.scenarios)? };
+        let mut scenarios =
+            if only_seeds { Vec::new() } else { scenario::select(&args.scenarios)? };
+        let exemptions = args.exemptions.apply(&mut scenarios, &mut profiles)?;
         let first = args.seed.unwrap_or(0);
         let seeds = first..first + args.seeds.unwrap_or(args.seed.is_some().into());
-        Ok(Self { args, fleets: fleets(&profiles)?, profiles, pairs, scenarios, seeds })
+        Ok(Self { args, fleets: fleets(&profiles)?, profiles, pairs, scenarios, seeds, exemptions })
     }
 
     fn size(&self) -> u64 {
@@ -177,15 +187,12 @@ impl<'a> Plan<'a> {
         let [profile] = &self.profiles[..] else { return };
         let is_whole = self.args.scenarios.is_empty()
             && !self.scenarios.is_empty()
+            && !self.exemptions.skips_any()
             && self.args.servers.are_private()
             && Pair::all().all(|pair| self.pairs.contains(&pair) || !profile.supports(pair))
             && !(self.args.pace.fail_fast && report.verdict() == Verdict::Fail);
-        let broken = report.known_rules_broken();
-        for rule in profile.known.keys().filter(|rule| is_whole && !broken.contains(rule)) {
-            let name = &profile.name;
-            report.fail(format!(
-                "`{rule}` held everywhere: take it out of [known] in the profile of {name}."
-            ));
+        if is_whole {
+            fail_for_outdated_known(profile, report);
         }
     }
 }

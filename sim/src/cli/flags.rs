@@ -65,6 +65,6 @@ impl Pace {
     /// Threads for simulated runs: one for each core, unless `--jobs` says otherwise.
     pub fn pool<'a>(&self, on_progress: &'a (dyn Fn() + Sync)) -> Pool<'a> {
         let jobs = self.jobs.unwrap_or(Pool::default().jobs);
-        Pool { jobs, fail_fast: self.fail_fast, on_progress, stop: None }
+        Pool { jobs, fail_fast: self.fail_fast, on_progress, ..Pool::default() }
     }
 }

@@ -2,12 +2,16 @@
 //! something to clear up or to save. A second signal ends the process at once.
 
 use std::io;
+use std::panic::AssertUnwindSafe;
 use std::process::ExitCode;
 use std::sync::{Arc, OnceLock};
 
 use futures_util::future::select_all;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
+
+use super::Error;
+use crate::simulated::Breakdown;
 
 const KINDS: [SignalKind; 3] =
     [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
@@ -34,6 +38,12 @@ impl Interrupt {
     pub fn status(&self) -> Option<ExitCode> {
         self.0.get().copied().map(ExitCode::from)
     }
+}
+
+/// Turns a bug in the harness into an error, so that what was found before it can still be saved.
+pub fn catch_panic(work: impl FnOnce() -> Result<(), Error>) -> Result<(), Error> {
+    let outcome = std::panic::catch_unwind(AssertUnwindSafe(work));
+    outcome.unwrap_or_else(|_| Err(Breakdown::panicked().into()))
 }
 
 /// Waits for a signal, and gives the status that a shell would report for it.

@@ -3,6 +3,8 @@
 mod bench;
 mod check;
 mod conform;
+mod console;
+mod exemptions;
 mod explore;
 mod flags;
 mod init;
@@ -15,11 +17,12 @@ mod serve;
 mod sim;
 mod soak;
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use console::{print, print_json};
 use flags::{Pace, Pairs};
+use nix::sys::signal::{SigSet, Signal};
 use output::Output;
 
 use crate::terms::shell_words;
@@ -40,7 +43,7 @@ Examples:
 Exit status:
   0  every rule held
   1  a rule was broken
-  2  could not run: bad usage, a bad file or a missing server
+  2  could not run: bad usage, a bad file, a missing server, or a limit of the machine
   3  nothing was broken, but something was inconclusive";
 
 /// Checks Idempotency-Key implementations under faults, in simulation and on real databases.
@@ -75,6 +78,8 @@ enum Command {
 
 /// Runs the program on the process's arguments.
 pub fn main() -> ExitCode {
+    // A write past `ulimit -f` then fails like any other, and does not kill the process.
+    let _ = SigSet::from(Signal::SIGXFSZ).thread_block();
     let cli = Cli::parse();
     let outcome = match cli.command.unwrap_or_else(|| Command::Sim(cli.bare.into())) {
         Command::Sim(args) => sim::run(args),
@@ -92,28 +97,11 @@ pub fn main() -> ExitCode {
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "idemlab", &mut script);
-            print(script).map(|()| ExitCode::SUCCESS)
+            print(String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
         }
     };
     outcome.unwrap_or_else(|error| {
-        eprintln!("error: {}", plain_text(&error.to_string()));
+        console::print_error(&error);
         ExitCode::from(COULD_NOT_RUN)
     })
-}
-
-/// Writes to standard output. A reader that has seen enough, such as `head`, is no error.
-fn print(text: impl AsRef<[u8]>) -> Result<(), Error> {
-    match std::io::stdout().write_all(text.as_ref()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
-}
-
-/// An error may quote a file or a log, which must not get to steer the terminal.
-fn plain_text(text: &str) -> String {
-    let spell = |letter: char| match letter.is_control() && letter != '\n' {
-        true => letter.escape_default().to_string(),
-        false => letter.to_string(),
-    };
-    text.chars().map(spell).collect()
 }

@@ -1,12 +1,12 @@
 //! Where progress and results go.
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::{Error, print};
+use super::{Error, print, print_json};
 use crate::judge::Verdict;
 use crate::report::{self, Report};
 
@@ -29,7 +29,25 @@ impl Output {
 
     /// Fails before a long run, not after it, if the report would have nowhere to go.
     pub fn prepare(&self) -> Result<(), Error> {
-        Ok(report::check_folder(self.folder())?)
+        report::check_folder(self.folder())?;
+        ["", "runs", "shrunk"].iter().try_for_each(|part| check_writable(&self.folder().join(part)))
+    }
+
+    /// Delivers what ran before `ended` cut it short, and passes on the cause.
+    pub fn deliver_what_ran(
+        &self,
+        report: &mut Report,
+        ended: Result<(), Error>,
+    ) -> Result<ExitCode, Error> {
+        let Err(error) = ended else { return self.deliver(report) };
+        let cause = error.to_string();
+        report.doubt(format!("The run ended early: {}", cause.lines().next().unwrap_or_default()));
+        match self.deliver(report) {
+            Ok(_) => Err(error),
+            Err(unsaved) => {
+                Err(format!("{error}\nThe report could not be saved: {unsaved}").into())
+            }
+        }
     }
 
     /// A bar on standard error, if that is a terminal. With a `total` of 0 it only counts.
@@ -52,16 +70,28 @@ impl Output {
     }
 
     pub fn show(&self, report: &Report, saved_in: Option<&Path>) -> Result<ExitCode, Error> {
-        print(match self.json {
-            true => format!("{}\n", report.json()),
-            false => report.terminal(saved_in, wants_colour()),
-        })?;
+        match self.json {
+            true => print_json(&report.json())?,
+            false => print(report.terminal(saved_in, wants_colour()))?,
+        }
         Ok(ExitCode::from(match report.verdict() {
             Verdict::Pass | Verdict::Known | Verdict::NotApplicable => 0,
             Verdict::Fail => 1,
             Verdict::Inconclusive => 3,
         }))
     }
+}
+
+/// Tries a write in `folder`, or where it would be made. It leaves nothing behind.
+pub fn check_writable(folder: &Path) -> Result<(), Error> {
+    let probe = || {
+        let folder = std::path::absolute(folder)?;
+        let nearest =
+            folder.ancestors().find(|it| it.symlink_metadata().is_ok()).unwrap_or(&folder);
+        tempfile::tempfile_in(nearest)?.write_all(b"probe")
+    };
+    let folder = folder.components().as_path().display();
+    probe().map_err(|error| format!("{folder}: the report cannot be written there: {error}").into())
 }
 
 pub fn wants_colour() -> bool {

@@ -1,11 +1,13 @@
 //! `idemlab sim`, and bare `idemlab`.
 
 use std::process::ExitCode;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
+use super::exemptions::ExemptionFlags;
 use super::interrupt::Interrupt;
 use super::{Error, Output, Pace, Pairs};
 use crate::judge::Verdict;
@@ -13,7 +15,7 @@ use crate::mutants::Mutant;
 use crate::report::{Report, Shard};
 use crate::scenario;
 use crate::search::{Pool, Seeds, Sweep, Target};
-use crate::simulated::Postgres;
+use crate::simulated::{Breakdown, Postgres};
 use crate::terms::{Pair, duration};
 
 /// The sweep that follows the built-in scenarios when nothing is asked for.
@@ -40,6 +42,8 @@ pub struct Args {
     /// Run this broken implementation instead of the reference
     #[arg(long, value_name = "NAME", value_parser = Mutant::named)]
     mutant: Option<Mutant>,
+    #[command(flatten)]
+    exemptions: ExemptionFlags,
     #[command(flatten)]
     common: Common,
 }
@@ -92,7 +96,8 @@ fn shard(text: &str) -> Result<(u64, u64), String> {
 
 impl From<Common> for Args {
     fn from(common: Common) -> Self {
-        Self { scenarios: Vec::new(), sweep: SweepFlags::default(), mutant: None, common }
+        let (scenarios, sweep, exemptions) = Default::default();
+        Self { scenarios, sweep, mutant: None, exemptions, common }
     }
 }
 
@@ -101,15 +106,18 @@ pub fn run(args: Args) -> Result<ExitCode, Error> {
         scenarios: wanted,
         sweep,
         mutant,
+        exemptions,
         common: Common { pairs, real_postgres, pace, output },
     } = args;
-    let (target, pairs) = target_on(mutant, &pairs, real_postgres)?;
+    let (mut target, pairs) = target_on(mutant, &pairs, real_postgres)?;
     let asks_for_seeds = sweep.seeds.is_some() || sweep.seed.is_some() || sweep.time.is_some();
     let shard = sweep.shard.unwrap_or((0, 1));
     let scenarios =
         if wanted.is_empty() && asks_for_seeds { Vec::new() } else { scenario::select(&wanted)? };
-    let scenarios: Vec<_> =
+    let mut scenarios: Vec<_> =
         scenarios.into_iter().skip(shard.0 as usize).step_by(shard.1 as usize).collect();
+    let profile = std::slice::from_mut(&mut target.implementation.profile);
+    let exemptions = exemptions.apply(&mut scenarios, profile)?;
     let count = match sweep {
         SweepFlags { seeds: Some(count), .. } => Some(count),
         SweepFlags { time: Some(_), .. } => None,
@@ -141,11 +149,12 @@ pub fn run(args: Args) -> Result<ExitCode, Error> {
             report.add_shard(Shard { work: work.to_string(), of, number: index + 1 });
         }
         progress.finish_and_clear();
+        exemptions.add_to(&mut report, &pairs);
         Ok(report)
     })
 }
 
-/// Runs `search`. A signal cuts it short, and what it had found is still reported.
+/// Runs `search`. A signal or an error of the harness cuts it short, and what it had found is still reported.
 pub fn deliver_even_if_stopped(
     output: &Output,
     pool: Pool<'_>,
@@ -153,12 +162,20 @@ pub fn deliver_even_if_stopped(
 ) -> Result<ExitCode, Error> {
     let stop = CancellationToken::new();
     let interrupt = Interrupt::cancels(stop.clone())?;
-    let mut report = search(&Pool { stop: Some(&stop), ..pool })?;
+    let breakdown = OnceLock::new();
+    let on_breakdown = |error: Breakdown| {
+        let _ = breakdown.set(error);
+        stop.cancel();
+    };
+    let mut report =
+        search(&Pool { stop: Some(&stop), on_breakdown: Some(&on_breakdown), ..pool })?;
     let interrupted = interrupt.status();
     if interrupted.is_some() {
         report.doubt("A signal ended the search early.".to_owned());
     }
-    output.deliver(&report).map(|status| interrupted.unwrap_or(status))
+    let ended = breakdown.into_inner().map_or(Ok(()), |error| Err(error.into()));
+    let status = output.deliver_what_ran(&mut report, ended);
+    interrupted.map_or(status, Ok)
 }
 
 /// The reference or a mutant, and those of the selected pairs that it supports.

@@ -28,6 +28,9 @@ pub enum LiveError {
     /// The operating system refused something.
     #[error("the harness could not do its part: {0}")]
     System(#[from] io::Error),
+    /// The machine ran out of open files, ports, memory or disk.
+    #[error("{0}. This is a limit of the machine, and no fault of the subject")]
+    Shortage(String),
     /// The lab was told to stop.
     #[error("interrupted")]
     Interrupted,

@@ -4,14 +4,13 @@ use std::num::NonZero;
 use std::rc::Rc;
 use std::time::Duration;
 
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::backing::{Backing, Origin, Requirements, Share};
 use super::reaper::Reaper;
 use super::world::{LiveWorld, Starter};
-use super::{LiveError, first_check, watchdog};
+use super::{LiveError, first_check, resources, watchdog};
 use crate::driver::{self, Stage};
 use crate::history::{History, Precision, WorldKind};
 use crate::profile::{Layout, LoadLimits, Profile};
@@ -26,7 +25,6 @@ const HUSH: Duration = Duration::from_millis(50);
 /// A run mostly waits, so a core carries many.
 const JOBS_PER_CORE: usize = 10;
 const MAX_DEFAULT_JOBS: usize = 32;
-const OPEN_FILES: u64 = 16_384;
 
 /// How a [`Lab`] is set up.
 #[derive(Clone)]
@@ -103,10 +101,10 @@ impl Drop for Loan<'_> {
 impl Lab {
     /// Starts or reaches the databases that `pairs` use.
     pub fn open(options: LabOptions, pairs: &[Pair]) -> Result<Self, LiveError> {
-        raise_open_files();
+        resources::check_disk()?;
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         let by_cores = MAX_DEFAULT_JOBS.min(JOBS_PER_CORE * cores);
-        let mut jobs = options.jobs.map_or(by_cores, NonZero::get);
+        let mut jobs = options.jobs.map_or(by_cores, NonZero::get).min(resources::runs_that_fit()?);
         let mut backing = Backing::new(&options.postgres, &options.valkey)?;
         if options.is_for_timing {
             backing.make_postgres_durable();
@@ -301,13 +299,9 @@ async fn unless_stopped<T>(
 pub(super) fn block_on<T>(
     work: impl Future<Output = Result<T, LiveError>>,
 ) -> Result<T, LiveError> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime.block_on(async { tokio::task::LocalSet::new().run_until(work).await })
-}
-
-/// The usual soft limit of 256 or 1024 is too few for the sockets of many runs.
-fn raise_open_files() {
-    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, soft.max(OPEN_FILES.min(hard)), hard);
-    }
+    let watch = resources::Watch::start();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    watch.vouch_for(runtime.map_err(LiveError::from).and_then(|runtime| {
+        runtime.block_on(async { tokio::task::LocalSet::new().run_until(work).await })
+    }))
 }

@@ -14,6 +14,7 @@ mod lab;
 mod measure;
 mod process;
 mod reaper;
+mod resources;
 mod serve;
 mod soak;
 mod sockets;

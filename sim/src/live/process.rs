@@ -115,7 +115,7 @@ impl Server {
             };
         }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        command.spawn().map_err(|error| {
+        command.spawn().inspect_err(super::resources::note).map_err(|error| {
             self.blame(format!(
                 "could not be started: `{program}`: {error}. Check `command` in its profile."
             ))

@@ -12,6 +12,8 @@ use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpSocket, TcpStream, ToSocketAddrs};
 use tokio::task::JoinSet;
 
+use super::resources;
+
 const BACKLOG: u32 = 1024;
 
 /// Listens on a free port.
@@ -29,7 +31,7 @@ pub(super) async fn accept(listener: &TcpListener) -> io::Result<TcpStream> {
 }
 
 pub(super) async fn dial(address: impl ToSocketAddrs) -> io::Result<TcpStream> {
-    let stream = TcpStream::connect(address).await?;
+    let stream = TcpStream::connect(address).await.inspect_err(resources::note)?;
     stream.set_nodelay(true)?;
     Ok(stream)
 }

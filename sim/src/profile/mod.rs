@@ -1,12 +1,12 @@
 //! A subject's profile: how to start its server, and which lawful choices its library made.
 
 mod behaviour;
+mod known;
 mod load;
 mod statuses;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -14,13 +14,14 @@ pub use behaviour::{
     All, Behaviour, Bodies, FreedBy, InFlight, KeySyntax, LastTry, Listens, OnThrow, PathRole,
     Reconnects, ReplayedHeaders, StaleHolderGets, TtlFrom,
 };
+pub use known::{Known, KnownFailure};
 pub use load::LoadLimits;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use statuses::Statuses;
 
 use crate::source::{FileError, Source, with_nearest_name};
-use crate::terms::{Database, Notifier, Pair, Rule, named};
+use crate::terms::{Database, Notifier, Pair, named};
 
 /// No gap, deadline or grain in a profile may be longer: scenarios have to outwait them.
 const MAX_DURATION: Duration = Duration::from_secs(600);
@@ -63,9 +64,9 @@ pub struct Profile {
     /// What it promises under load and in outages.
     #[serde(default)]
     pub load: LoadLimits,
-    /// Rules that it is known to break, each with the reason.
+    /// Rules that it is known to break and scenarios that it is known to fail, each with the reason.
     #[serde(default)]
-    pub known: BTreeMap<Rule, String>,
+    pub known: Known,
     /// The server's working directory, where relative paths start.
     #[serde(skip)]
     pub folder: PathBuf,
@@ -101,7 +102,7 @@ impl Profile {
             layout: Layout::Spec,
             behaviour: Behaviour::default(),
             load: LoadLimits::default(),
-            known: BTreeMap::new(),
+            known: Known::default(),
             folder: PathBuf::from("."),
             is_reference: false,
             renews_on_request: false,
@@ -198,6 +199,9 @@ impl Profile {
         ];
         if let Some((key, _)) = statuses.iter().find(|(_, status)| !(200..600).contains(status)) {
             return refuse(key, "must be a status from 200 to 599");
+        }
+        if let Some(rule) = self.known.rule_with_a_table() {
+            return refuse(rule.name(), "takes a reason in quotes; only a scenario takes a table");
         }
         if behaviour.calls_per_operation == 0 {
             return refuse("calls_per_operation", "must be at least 1");

@@ -46,6 +46,13 @@ impl Extent {
         self.add_seeds(SeedRange { count: 1, first: seed, last: seed });
     }
 
+    /// Whether `seed` is certain to have run. A shard's range has gaps.
+    pub fn has_seed(&self, seed: u64) -> bool {
+        self.seeds.is_some_and(|SeedRange { count, first, last }| {
+            count > last - first && (first..=last).contains(&seed)
+        })
+    }
+
     pub fn merge(&mut self, other: Self) {
         other.seeds.into_iter().for_each(|seeds| self.add_seeds(seeds));
         self.shards.extend(other.shards);

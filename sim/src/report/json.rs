@@ -35,6 +35,7 @@ impl Report {
             "doubts": self.all_doubts(),
             "notes": self.notes.lines(),
             "counts": self.counts,
+            "gone_since_baseline": self.gone_since_baseline,
             "seeds": self.extent.seeds,
             "checks": total.recorded_checks().map(by_rule),
             "checks_total": total.recorded_checks().map(|counts| checks(&counts.total())),

@@ -3,6 +3,7 @@
 //! It sees only histories and judgements. A report is the same whatever the order in which runs
 //! were added or reports merged, and its size has a bound however many runs it has seen.
 
+mod baseline;
 mod checks;
 mod extent;
 mod findings;
@@ -30,6 +31,7 @@ mod untested;
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+pub use baseline::{Baseline, Failure};
 use extent::Extent;
 pub use extent::Shard;
 pub(crate) use findings::FirstFailure;
@@ -45,7 +47,7 @@ pub use timeline::timeline_svg;
 use crate::history::History;
 use crate::judge::{Judgement, Situation, Verdict};
 use crate::scenario::Scenario;
-use crate::terms::{Pair, Rule, ServerId};
+use crate::terms::{Pair, ServerId};
 
 /// The version of `report.json` and of the state that [`Report::load`] reads.
 const FORMAT: u32 = 1;
@@ -93,6 +95,8 @@ pub struct Report {
     failures: Remarks,
     extent: Extent,
     seeds_for_coverage: u64,
+    #[serde(default)]
+    gone_since_baseline: BTreeSet<Failure>,
 }
 
 impl Report {
@@ -192,11 +196,6 @@ impl Report {
         self.seeds_for_coverage += seeds;
     }
 
-    /// The rules under `[known]` that some run did break.
-    pub fn known_rules_broken(&self) -> BTreeSet<Rule> {
-        self.tallies.total().known.into_keys().collect()
-    }
-
     /// The outcome of it all. With no run, it is not applicable.
     pub fn verdict(&self) -> Verdict {
         let of_runs = self.tallies.total().verdicts.into_keys();
@@ -217,6 +216,7 @@ impl Report {
         self.doubts.merge(other.doubts);
         self.failures.merge(other.failures);
         self.extent.merge(other.extent);
+        self.gone_since_baseline.extend(other.gone_since_baseline);
         self.seeds_for_coverage += other.seeds_for_coverage;
     }
 

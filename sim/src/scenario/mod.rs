@@ -171,7 +171,7 @@ impl Scenario {
                 layout: profile.layout,
                 behaviour,
                 load: profile.load,
-                known: profile.known.clone(),
+                known: profile.known.in_run(&self.name, pair),
             }
         };
         Setup {

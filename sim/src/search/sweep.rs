@@ -91,12 +91,14 @@ impl<'a> Sweep<'a> {
             failures.into_iter(),
             |(rule, Played { scenario, mut run, .. }), report| {
                 let pair = run.history.setup.pair;
-                if self.shrinks {
-                    run.shrunk =
-                        Some(shrink(self.target, &scenario, pair, rule)?.scenario.to_toml());
-                }
+                let shrunk = (self.shrinks && !pool.is_cancelled())
+                    .then(|| shrink(self.target, &scenario, pair, rule))
+                    .transpose();
+                // The failure is reported even if shrinking it breaks down.
+                let outcome =
+                    shrunk.map(|shrunk| run.shrunk = shrunk.map(|it| it.scenario.to_toml()));
                 report.add(run);
-                Ok(())
+                outcome
             },
         )?);
         if self.pairs.len() == Pair::all().count()

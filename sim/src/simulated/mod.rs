@@ -44,6 +44,13 @@ const DEFAULT_TICK: Duration = Duration::from_millis(1);
 #[error("{0}")]
 pub struct Breakdown(String);
 
+impl Breakdown {
+    /// The harness panicked, and the panic's message has been printed.
+    pub fn panicked() -> Self {
+        Self("the harness panicked, which is a bug in idemlab".to_owned())
+    }
+}
+
 /// [`play_on`] the model of Postgres.
 pub fn play(
     scenario: &Scenario,

@@ -61,14 +61,28 @@ macro_rules! named {
 }
 pub(crate) use named;
 
-/// Says that `text` is not a known `what`, and offers the nearest of `names`.
+/// Says that `text` is not a known `what`. Offers the nearest of `names` if it is close, and
+/// otherwise lists them if they are few.
 pub fn unknown<'a>(what: &str, text: &str, names: impl IntoIterator<Item = &'a str>) -> String {
+    /// Two letters in three are right.
+    const CLOSE: f64 = 0.66;
+    const MAX_LISTED: usize = 12;
+
     let shown: String = text.chars().take(80).collect();
-    let likeness = |name: &&str| strsim::normalized_damerau_levenshtein(&shown, name);
-    match names.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-        Some(nearest) => format!("unknown {what} `{shown}`; did you mean `{nearest}`?"),
-        None => format!("unknown {what} `{shown}`"),
-    }
+    let (typed, names) = (shown.to_lowercase(), Vec::from_iter(names));
+    let likeness = |name: &str| {
+        let name = name.to_lowercase();
+        let is_cut_short = typed.len() >= 4 && name.contains(&typed);
+        let likeness = strsim::normalized_damerau_levenshtein(&typed, &name);
+        if is_cut_short { CLOSE + likeness * (1.0 - CLOSE) } else { likeness }
+    };
+    let nearest = names.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    let hint = match nearest {
+        Some(name) if likeness(name) >= CLOSE => format!("; did you mean `{name}`?"),
+        Some(_) if names.len() <= MAX_LISTED => format!("; expected `{}`", names.join("`, `")),
+        _ => String::new(),
+    };
+    format!("unknown {what} `{shown}`{hint}")
 }
 
 /// A command line that a POSIX shell splits back into `words`.

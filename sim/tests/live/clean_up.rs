@@ -47,6 +47,8 @@ fn ends_in_order(desk: &Desk, signal: Signal, status: i32) {
     let harness = start_a_long_run(desk, &[]);
     assert!(desk.leftovers().len() >= 2, "the databases' folders, at least, are there to be seen");
     assert_eq!(end(harness, signal), Some(status));
+    let report = std::fs::read_to_string(desk.path("reports/latest/report.json")).unwrap();
+    assert!(report.contains("The run ended early: interrupted"), "{report}");
 }
 
 fn after_sigkill(desk: &Desk) {

@@ -7,6 +7,7 @@ mod clean_up;
 mod designs;
 mod desk;
 mod examples;
+mod limits;
 mod measures;
 mod mutants;
 mod replays;
@@ -23,6 +24,7 @@ fn main() -> std::process::ExitCode {
         supplied::trials(),
         examples::trials(),
         designs::trials(),
+        limits::trials(),
         measures::trials(),
         mutants::trials(),
     ];

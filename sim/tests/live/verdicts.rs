@@ -39,7 +39,11 @@ fn known_must_stay_true(desk: &Desk) {
         stores = ["valkey"]
         notifiers = ["none"]
         behaviour = { replay_header = "X-Cached" }
-        known = { true-replay = "replays are not marked", fencing = "long since mended" }
+        [known]
+        true-replay = "replays are not marked"
+        fencing = "long since mended"
+        "requests/no-key" = "this too"
+        "requests/replay" = { true-replay = "replays are not marked" }
     "#;
     desk.profile(&[IDEMLAB, "serve"], profile);
     let conform = ["conform", "--profile", "idemlab.toml"];
@@ -48,7 +52,8 @@ fn known_must_stay_true(desk: &Desk) {
 
     let whole = desk.run(1, &[&conform]);
     assert_says(&whole, &["`fencing` held everywhere", "replays are not marked"]);
-    assert!(!whole.contains("`true-replay` held"), "{whole}");
+    assert_says(&whole, &["`requests/no-key` passed everywhere"]);
+    assert_eq!(whole.matches("take it out of [known]").count(), 2, "{whole}");
 }
 
 fn only_polling_is_convicted(desk: &Desk) {

@@ -1,7 +1,9 @@
 //! The `idemlab` program as users run it, in a folder of its own and with no database.
 
 mod commands;
+mod exemptions;
 mod input;
+mod limits;
 mod manual;
 mod release_1;
 mod sweeps;
@@ -50,7 +52,14 @@ impl Folder {
     }
 
     fn idemlab(&self, arguments: &str) -> Exit {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_idemlab"));
+        self.idemlab_under(":", arguments)
+    }
+
+    /// Runs it from a shell that has first run `set_up`, such as a `ulimit`.
+    fn idemlab_under(&self, set_up: &str, arguments: &str) -> Exit {
+        let mut command = Command::new("sh");
+        let script = format!(r#"unset GITHUB_ACTIONS; {set_up} && exec "$0" "$@""#);
+        command.args(["-c", &script, env!("CARGO_BIN_EXE_idemlab")]);
         let output =
             command.args(shlex::split(arguments).unwrap()).current_dir(&self.0).output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();

@@ -81,7 +81,10 @@ fn histories_open_and_only_the_references_is_held_to_the_strict_profile() {
     assert_eq!(broken_in("reference", 0), Value::Null);
     assert_eq!(broken_in("mutant", 1), "run-once");
     let behaviour = |name| History::load(&sample(name)).unwrap().setup.servers.remove(0).behaviour;
-    assert_eq!(behaviour("histories/reference.jsonl"), Behaviour::default().strict());
+    // A limit that came later does not bind it.
+    let mut strict = Behaviour::default().strict();
+    strict.confirms_late_claims = false;
+    assert_eq!(behaviour("histories/reference.jsonl"), strict);
     assert_eq!(behaviour("histories/mutant.jsonl"), Behaviour::default());
 }
 
@@ -102,6 +105,6 @@ fn scenarios_play_and_a_profile_loads() {
         json!({ "pass": 4 })
     );
     let profile = Profile::load(&sample("idemlab.toml")).unwrap();
-    assert_eq!((profile.name.as_str(), profile.known.len()), ("node-example", 1));
+    assert_eq!((profile.name.as_str(), profile.known.listed().len()), ("node-example", 1));
     assert_eq!(profile.behaviour.store_back_off, Behaviour::default().store_back_off);
 }

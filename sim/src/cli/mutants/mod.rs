@@ -38,6 +38,7 @@ pub fn run(Args { mutants, healed, pace, output }: Args) -> Result<ExitCode, Err
     let mutants = if mutants.is_empty() { those_that_can_run() } else { mutants };
     let folder = output.folder().join("mutants");
     fs::create_dir_all(&folder).map_err(|error| format!("{}: {error}", folder.display()))?;
+    super::output::check_writable(&folder)?;
 
     let progress = output.progress(mutants.len() as u64);
     let hunts = Hunt::all(&mutants, healed, &pace.pool(&|| progress.inc(1)))?;

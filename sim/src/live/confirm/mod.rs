@@ -124,7 +124,7 @@ impl Confirmation {
             Suspect { has_recurred: true, .. } => Alone::Yes,
             _ => Alone::IfThereIsTime,
         });
-        let is_last_try = self.runs + 1 >= MAX_TRIES;
+        let is_last_try = self.runs.max(self.set_up_failures) + 1 >= MAX_TRIES;
         of_suspects.max().unwrap_or(if is_last_try { Alone::IfThereIsTime } else { Alone::No })
     }
 

@@ -103,7 +103,7 @@ fn the_verdict_is_the_worst_of_the_runs_and_the_findings() {
     report.fail("a trace differs".to_owned());
     assert_eq!(report.verdict(), Verdict::Fail);
     report.add(failed("c", Rule::Expiry, 0));
-    assert_eq!(report.known_rules_broken(), BTreeSet::from([Rule::Fencing]));
+    assert_eq!(Vec::from_iter(report.tallies.total().known.into_keys()), [Rule::Fencing]);
 }
 
 #[test]
