@@ -60,7 +60,7 @@ struct Cli {
 enum Command {
     Sim(sim::Args),
     Conform(Box<conform::Args>),
-    Explore(explore::Args),
+    Explore(Box<explore::Args>),
     Mutants(mutants::Args),
     Bench(Box<bench::Args>),
     Soak(Box<soak::Args>),
@@ -85,7 +85,7 @@ pub fn main() -> ExitCode {
         Command::Sim(args) => sim::run(args),
         Command::Conform(args) => conform::run(*args),
         Command::Serve(args) => serve::run(args),
-        Command::Explore(args) => explore::run(args),
+        Command::Explore(args) => explore::run(*args),
         Command::Mutants(args) => mutants::run(args),
         Command::Bench(args) => bench::run(*args),
         Command::Soak(args) => soak::run(*args),

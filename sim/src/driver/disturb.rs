@@ -71,7 +71,11 @@ impl<W: World> Driver<'_, W> {
             disturbance.in_force.cancel();
         });
         if is_awaited {
-            let _ = tokio::time::timeout(self.patience(), in_force.cancelled()).await;
+            let _ = tokio::time::timeout(
+                self.patience() + self.world.control_patience(),
+                in_force.cancelled(),
+            )
+            .await;
         }
     }
 
@@ -110,7 +114,8 @@ impl<W: World> Driver<'_, W> {
         if recorder.read(|events| events.iter().any(began)) {
             let ended =
                 recorder.find(|event| (event.what == What::FaultEnded { fault }).then_some(()));
-            let _ = tokio::time::timeout(self.patience(), ended).await;
+            let patience = self.patience() + self.world.control_patience();
+            let _ = tokio::time::timeout(patience, ended).await;
         }
     }
 }

@@ -87,6 +87,13 @@ impl Gate {
         self.0.changed.notify_waiters();
     }
 
+    /// Forgets every request, none of which may still be under way.
+    pub(super) fn begin_again(&self) {
+        self.0.plans.take();
+        self.0.runs.set(0);
+        self.0.is_open.set(false);
+    }
+
     /// Lets every run go, now and from now on.
     pub(super) fn open(&self) {
         self.0.is_open.set(true);

@@ -23,6 +23,7 @@ use std::time::Duration;
 
 pub use gate::Gate;
 use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
 pub use world::{Control, DatabaseControl, World};
 
 use self::disturb::{Armed, Targets};
@@ -41,6 +42,8 @@ pub struct Stage {
     pub faults: FaultLayer,
     /// The handler.
     pub gate: Gate,
+    /// Leaves out the steps that remain. The run still settles, so that it can be judged.
+    pub cut_short: CancellationToken,
 }
 
 impl Stage {
@@ -50,8 +53,16 @@ impl Stage {
         Self {
             faults: FaultLayer::new(recorder.clone(), pair),
             gate: Gate::new(recorder.clone()),
+            cut_short: CancellationToken::new(),
             recorder,
         }
+    }
+
+    /// Starts another run on the same servers and connections, which must be idle.
+    pub fn begin_again(&self) {
+        self.recorder.begin_again();
+        self.faults.begin_again();
+        self.gate.begin_again();
     }
 }
 
@@ -83,6 +94,9 @@ pub async fn play<W: World>(
     driver.first_subscriptions().await;
     stage.faults.set_latency(scenario.latency.unwrap_or_default());
     for (index, step) in scenario.steps.iter().enumerate() {
+        if stage.cut_short.is_cancelled() {
+            break;
+        }
         let played = match step {
             Step::Plain(Plain::Prove(waiter)) => {
                 let steps = scenario.trial(index, waiter).unwrap_or_default();
@@ -198,7 +212,7 @@ impl<W: World> Driver<'_, W> {
     /// Lets requests that no step holds go on as planned, under the faults that are in force. A
     /// generated scenario has no steps that wait for answers, and its last ones would be cut short.
     async fn run_course(&mut self) {
-        if self.held.is_empty() {
+        if self.held.is_empty() && !self.stage.cut_short.is_cancelled() {
             self.drain_clients(self.patience()).await;
         }
     }

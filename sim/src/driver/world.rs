@@ -1,6 +1,7 @@
 //! What a world has to supply. Its clock is tokio's.
 
 use std::io;
+use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite};
 
@@ -21,6 +22,11 @@ pub trait World: 'static {
 
     /// Does something to a server, and returns once it is done.
     async fn control(&self, server: ServerId, action: Control) -> io::Result<()>;
+
+    /// How long doing something to a server may take, beyond what its requests may.
+    fn control_patience(&self) -> Duration {
+        Duration::ZERO
+    }
 
     /// Does something to a database, and returns once it is done.
     async fn control_database(&self, database: Database, action: DatabaseControl)

@@ -1,6 +1,6 @@
 //! Recognises which of the scenario's keys a message is about.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use crate::history::{About, RequestId};
 
@@ -8,9 +8,13 @@ const HEX_DIGITS: usize = 64;
 
 #[derive(Default)]
 pub struct Keys {
-    /// Never iterated, so its order cannot reach the history.
+    /// The maps are never iterated, so their order cannot reach the history.
     by_identity: HashMap<[u8; 32], RequestId>,
-    introduced: Vec<(RequestId, [u8; 32], String)>,
+    identities: HashMap<RequestId, [u8; 32]>,
+    /// `None` for a text that keys of two scopes share.
+    by_text: HashMap<Vec<u8>, About>,
+    /// The last byte and the length of each text. There are few, however many keys a soak has.
+    text_shapes: BTreeSet<(u8, usize)>,
     searches_text: bool,
     has_seen_identity: bool,
 }
@@ -18,8 +22,18 @@ pub struct Keys {
 impl Keys {
     pub fn introduce(&mut self, request: RequestId, identity: [u8; 32], key: &str) {
         if *self.by_identity.entry(identity).or_insert(request) == request {
-            self.introduced.push((request, identity, key.to_owned()));
+            self.identities.insert(request, identity);
+            if let Some(&last) = key.as_bytes().last().filter(|_| self.searches_text) {
+                self.by_text.entry(key.into()).and_modify(|it| *it = None).or_insert(Some(request));
+                self.text_shapes.insert((last, key.len()));
+            }
         }
+    }
+
+    /// Forgets the keys, but not how the subject names them.
+    pub fn forget(&mut self) {
+        let Self { searches_text, has_seen_identity, .. } = *self;
+        *self = Self { searches_text, has_seen_identity, ..Self::default() };
     }
 
     pub fn search_for_text(&mut self) {
@@ -28,10 +42,7 @@ impl Keys {
 
     /// The identity of the key that `request` introduced.
     pub fn identity_of(&self, request: RequestId) -> Option<[u8; 32]> {
-        self.introduced
-            .iter()
-            .find(|(first, ..)| *first == request)
-            .map(|&(_, identity, _)| identity)
+        self.identities.get(&request).copied()
     }
 
     /// Whether a notification about no known key is the subject talking to itself. If the subject
@@ -64,10 +75,13 @@ impl Keys {
         }
     }
 
-    /// Two scopes can share a key's text, and then the message could be about either.
+    /// The key whose text is in `value`, unless there is more than one.
     fn by_text(&self, value: &[u8]) -> About {
-        let text = String::from_utf8_lossy(value);
-        let mut named = self.introduced.iter().filter(|(.., key)| text.contains(key));
-        named.next().filter(|_| named.next().is_none()).map(|&(request, ..)| request)
+        let texts = self.text_shapes.iter().flat_map(|&(last, length)| {
+            value.windows(length).filter(move |text| text[length - 1] == last)
+        });
+        let mut named = texts.filter_map(|text| self.by_text.get(text));
+        let first = named.next()?;
+        first.filter(|_| named.all(|other| other == first))
     }
 }

@@ -4,6 +4,7 @@
 //! store alone even on a shared connection. It speaks no TLS, and closes a connection whose bytes
 //! are neither protocol.
 
+mod connections;
 mod dialect;
 mod forgery;
 mod keys;
@@ -21,6 +22,7 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
 use tokio::time::Instant;
 
+use self::connections::Connections;
 use self::dialect::Scripts;
 use self::keys::Keys;
 use self::schedule::Schedule;
@@ -57,6 +59,7 @@ pub struct FaultLayer {
     latency: Rc<Cell<Duration>>,
     scripts: Scripts,
     schedule: Schedule,
+    connections: Connections,
 }
 
 impl FaultLayer {
@@ -69,6 +72,7 @@ impl FaultLayer {
             keys: Rc::default(),
             latency: Rc::default(),
             scripts: Scripts::default(),
+            connections: Connections::default(),
         }
     }
 
@@ -96,7 +100,7 @@ impl FaultLayer {
         self.keys.borrow_mut().introduce(request, identity, key);
     }
 
-    /// Also looks for each key's own text, for subjects with a layout of their own. It is slow.
+    /// Also looks for each key's own text, for subjects with a layout of their own.
     pub fn search_for_keys(&self) {
         self.keys.borrow_mut().search_for_text();
     }

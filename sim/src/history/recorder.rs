@@ -1,6 +1,6 @@
 //! Collects a run's events on one clock.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ pub struct Recorder(Rc<Tape>);
 
 #[derive(Debug)]
 struct Tape {
-    began: Instant,
+    began: Cell<Instant>,
     events: RefCell<Vec<Event>>,
     grew: Notify,
 }
@@ -25,15 +25,21 @@ impl Recorder {
     /// Starts the clock.
     pub fn start() -> Self {
         Self(Rc::new(Tape {
-            began: Instant::now(),
+            began: Cell::new(Instant::now()),
             events: RefCell::default(),
             grew: Notify::new(),
         }))
     }
 
+    /// Drops the events so far, and starts the clock again.
+    pub fn begin_again(&self) {
+        self.0.began.set(Instant::now());
+        self.0.events.take();
+    }
+
     /// The time since the start, in the whole microseconds that a saved history keeps.
     pub fn now(&self) -> Duration {
-        let elapsed = self.0.began.elapsed();
+        let elapsed = self.0.began.get().elapsed();
         Duration::new(elapsed.as_secs(), elapsed.subsec_micros() * 1_000)
     }
 

@@ -26,7 +26,7 @@ pub(super) async fn check(world: &LiveWorld, key: &str, at_once: usize) -> Resul
     };
     let Err(problem) = checked.await else { return Ok(()) };
     // Its log is whole only once it has ended.
-    server.kill().await;
+    server.remove().await?;
     Err(server.blame(problem))
 }
 
@@ -43,8 +43,9 @@ async fn calls_the_handler(world: &LiveWorld, server: &Server, key: &str) -> Res
         Ok(Err(error)) => {
             return Err(format!(
                 "printed `listening`, but a request to that port failed: {}. It must serve \
-                 HTTP/1.1 on 127.0.0.1 by the time it prints that line, and keep running.",
-                with_causes(&*error)
+                 HTTP/1.1 on {} by the time it prints that line, and keep running.",
+                with_causes(&*error),
+                server.profile.network.server_address
             ));
         }
         Ok(Ok((status, _))) if status.is_success() => format!("was answered with {status}"),

@@ -2,6 +2,7 @@
 //! that the harness sends outside any scenario.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderValue, Request, Response};
@@ -19,6 +20,9 @@ use crate::history::RequestId;
 pub(super) const PASSING: RequestId = 1_000_000_000;
 /// The same, for a handler that never answers.
 pub(super) const HELD: RequestId = PASSING + 1;
+/// The same, for a handler that takes just long enough for a duplicate to wait.
+pub(super) const BRIEF: RequestId = PASSING + 2;
+const BRIEFLY: Duration = Duration::from_millis(40);
 
 /// The calls that were for no request of the scenario.
 #[derive(Clone, Copy, Debug, Default)]
@@ -51,6 +55,7 @@ impl Endpoint {
         match id.and_then(|id| id.to_str().ok()?.parse().ok()) {
             Some(id) if self.gate.knows(id) => return self.run(id).await,
             Some(PASSING) => self.calls.send_modify(|calls| calls.passing += 1),
+            Some(BRIEF) => tokio::time::sleep(BRIEFLY).await,
             Some(HELD) => {
                 self.calls.send_modify(|calls| calls.held += 1);
                 std::future::pending().await

@@ -1,30 +1,29 @@
-//! Sets up one live run, plays it, and takes it down.
+//! The databases that live runs are played on, and the worlds that are set up on them.
 
+use std::cell::Cell;
 use std::num::NonZero;
 use std::rc::Rc;
 use std::time::Duration;
 
-use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::backing::{Backing, Origin, Requirements, Share};
+use super::census::Census;
 use super::reaper::Reaper;
+use super::starts::{StartCost, Starts};
 use super::world::{LiveWorld, Starter};
-use super::{LiveError, first_check, resources, watchdog};
-use crate::driver::{self, Stage};
-use crate::history::{History, Precision, WorldKind};
+use super::{LiveError, first_check, resources};
+use crate::driver::Stage;
+use crate::history::WorldKind;
 use crate::profile::{Layout, LoadLimits, Profile};
-use crate::scenario::{Options, Plain, Scenario, Step};
-use crate::terms::{Database, FaultKind, Pair, ServerId};
+use crate::scenario::{Options, Scenario, Step};
+use crate::terms::{Database, FaultKind, Pair};
 
-/// A hop takes about a millisecond, and a poll that a wake should have saved takes hundreds.
-const PRECISION: Precision =
-    Precision { hop: Duration::from_millis(25), clock: Duration::from_millis(25) };
-/// Time for the announcement of a warm-up request to be heard, so that no fault takes it.
-const HUSH: Duration = Duration::from_millis(50);
 /// A run mostly waits, so a core carries many.
 const JOBS_PER_CORE: usize = 10;
 const MAX_DEFAULT_JOBS: usize = 32;
+/// A private Postgres has connections for this many fleets beyond those that play.
+const SPARE_FLEETS: usize = 4;
 
 /// How a [`Lab`] is set up.
 #[derive(Clone)]
@@ -61,39 +60,31 @@ impl Default for LabOptions {
 pub struct Lab {
     backing: Backing,
     starter: Starter,
-    /// Starting processes is the one costly part of a run, and must not starve those under way.
-    starts: Semaphore,
+    pub(super) starts: Starts,
     versions: Vec<String>,
     pub(super) jobs: usize,
     pub(super) stop: CancellationToken,
 }
 
-/// A run that has been played. Its records stay until it is dropped.
-pub struct Played<'a> {
-    /// What happened.
-    pub history: History,
-    /// The end of each server's output.
-    pub logs: Vec<(ServerId, String)>,
-    pub(super) loan: Loan<'a>,
-}
-
 /// A share of the databases, which is given back unless it is kept.
 pub(super) struct Loan<'a> {
     pub share: Rc<Share>,
-    owed_to: Option<&'a Backing>,
+    owed_to: &'a Backing,
+    is_kept: Cell<bool>,
 }
 
 impl Loan<'_> {
     /// Leaves the run's records behind, and says where.
-    pub fn keep(mut self) -> String {
-        self.owed_to.take().map(|backing| backing.keep(&self.share)).unwrap_or_default()
+    pub fn keep(&self) -> String {
+        self.is_kept.set(true);
+        self.owed_to.keep(&self.share)
     }
 }
 
 impl Drop for Loan<'_> {
     fn drop(&mut self) {
-        if let Some(backing) = self.owed_to {
-            backing.take_back(&self.share);
+        if !self.is_kept.get() {
+            self.owed_to.take_back(&self.share);
         }
     }
 }
@@ -119,13 +110,20 @@ impl Lab {
         let (patience, secrets) = (options.start_timeout, backing.secrets());
         let is_direct = options.is_for_timing;
         let starter = Starter { reaper: Reaper::start()?, patience, secrets, is_direct };
-        let starts = Semaphore::new(cores);
+        let starts = Starts::new(cores);
         Ok(Self { backing, starter, starts, versions, jobs, stop: options.stop })
     }
 
     /// The make and version of each database.
     pub fn versions(&self) -> &[String] {
         &self.versions
+    }
+
+    /// How many fleets may start or recover while `jobs` others play.
+    pub(super) fn spare_fleets(&self, jobs: usize) -> usize {
+        // A run that is played alone has the machine to itself, and a supplied Postgres has no room.
+        let may = jobs > 1 && !self.backing.is_supplied(Database::Postgres);
+        if may && self.starts.are_slow() { SPARE_FLEETS } else { 0 }
     }
 
     /// Why `scenario` is not applicable here, or `None` if it can be played.
@@ -137,6 +135,17 @@ impl Lab {
                 format!("it stops or reconfigures {database}, which --{database}-url supplies")
             })
         })
+    }
+
+    /// Whether `step` is applicable here, in a scenario that otherwise is.
+    pub fn can_play(&self, step: &Step, fleet: &[Profile], pair: Pair) -> bool {
+        let alone = Scenario { steps: vec![step.clone()], ..Scenario::default() };
+        self.obstacle(&alone, fleet, pair).is_none()
+    }
+
+    /// Whether it has been told to stop, after which nothing more can be played.
+    pub fn is_stopped(&self) -> bool {
+        self.stop.is_cancelled()
     }
 
     /// Checks that `profile`'s server keeps to the contract, as far as `scenarios` need it to.
@@ -152,59 +161,16 @@ impl Lab {
         block_on(async {
             let loan = self.borrow(std::slice::from_ref(profile), pair, &[]).await?;
             let check = async |world: &Rc<LiveWorld>| {
-                world.start(&world.servers[0]).await?;
+                let time = world.start(&world.servers[0]).await?;
+                let cpu =
+                    world.servers[0].usage(&mut Census::default()).await.unwrap_or_default().cpu;
+                self.starts.note_cost(profile, StartCost { time, cpu });
                 first_check::check(world, &loan.share.key_suffix, at_once).await
             };
+            let check =
+                async |world: &Rc<LiveWorld>| unless_stopped(&self.stop, check(world)).await;
             let profiles = std::iter::once(profile);
             self.in_world(profiles, Options::default(), &Stage::new(pair), &loan, check).await
-        })
-    }
-
-    /// Plays `scenario` once, on servers that take the profiles of `fleet` in turn.
-    pub fn play(
-        &self,
-        scenario: &Scenario,
-        fleet: &[Profile],
-        pair: Pair,
-    ) -> Result<Played<'_>, LiveError> {
-        self.play_watched(scenario, fleet, pair, async |_| std::future::pending().await)
-    }
-
-    /// Like [`play`](Self::play), with `watch` running beside the scenario until either fails.
-    pub(super) fn play_watched(
-        &self,
-        scenario: &Scenario,
-        fleet: &[Profile],
-        pair: Pair,
-        watch: impl AsyncFnOnce(&LiveWorld) -> LiveError,
-    ) -> Result<Played<'_>, LiveError> {
-        block_on(async {
-            let turn = self.stop.run_until_cancelled(self.starts.acquire()).await;
-            let turn = turn.ok_or(LiveError::Interrupted)?;
-            let loan = self.borrow(fleet, pair, &disturbed_servers(scenario, pair)).await?;
-            if scenario.settings.exactly_once {
-                loan.share.create_work_table().await?;
-            }
-            let stage = Stage::new(pair);
-            if fleet.iter().any(|profile| !profile.is_reference) {
-                stage.faults.search_for_keys();
-            }
-            let play = async |world: &Rc<LiveWorld>| {
-                world.start_all().await?;
-                drop(turn);
-                let history = tokio::select! {
-                    history = perform(scenario, fleet, &stage, world, &loan.share) => history?,
-                    error = watch(world) => return Err(error),
-                };
-                Ok((
-                    history,
-                    world.servers.iter().map(|server| (server.id, server.log())).collect(),
-                ))
-            };
-            let profiles = fleet.iter().cycle().take(scenario.fleet_size().into());
-            let (history, logs) =
-                self.in_world(profiles, scenario.settings, &stage, &loan, play).await?;
-            Ok(Played { history, logs, loan })
         })
     }
 
@@ -217,7 +183,7 @@ impl Lab {
     ) -> Result<Loan<'_>, LiveError> {
         let has_shared_layout = fleet.iter().all(|profile| profile.layout == Layout::Spec);
         let share = self.backing.lend(Requirements { pair, stops, has_shared_layout }).await?;
-        Ok(Loan { share: Rc::new(share), owed_to: Some(&self.backing) })
+        Ok(Loan { share: Rc::new(share), owed_to: &self.backing, is_kept: Cell::new(false) })
     }
 
     /// Does `work` in a new world. Its servers are gone before its ports are given up.
@@ -232,11 +198,10 @@ impl Lab {
         let (share, starter) = (loan.share.clone(), self.starter.clone());
         let (world, mut listening) = LiveWorld::new(profiles, options, stage, share, starter)?;
         let outcome = tokio::select! {
-            outcome = unless_stopped(&self.stop, work(&world)) => outcome,
+            outcome = work(&world) => outcome,
             error = &mut listening => Err(error.into()),
         };
-        world.kill_all().await;
-        outcome
+        world.remove_all().await.and(outcome)
     }
 
     /// Removes what was made in servers that were already there. Dropping does so too, silently.
@@ -251,28 +216,8 @@ impl Drop for Lab {
     }
 }
 
-pub(super) async fn perform(
-    scenario: &Scenario,
-    fleet: &[Profile],
-    stage: &Stage,
-    world: &Rc<LiveWorld>,
-    share: &Share,
-) -> Result<History, LiveError> {
-    tokio::time::sleep(HUSH).await;
-    if scenario.steps.iter().any(|step| matches!(step, Step::Plain(Plain::Inspect(_)))) {
-        share.overhear(stage.recorder.clone()).await?;
-    }
-    let setup = scenario.setup(fleet, share.pair, WorldKind::Live, PRECISION);
-    tokio::select! {
-        // First, so that a stall is on record before the history can end.
-        biased;
-        never = watchdog::record_stalls(&stage.recorder) => match never {},
-        history = driver::play(scenario, setup, stage, world.clone(), &share.key_suffix) => Ok(history?),
-    }
-}
-
 /// The database servers that a run must have to itself. A lock stays within the run's own database.
-fn disturbed_servers(scenario: &Scenario, pair: Pair) -> Vec<Database> {
+pub(super) fn disturbed_servers(scenario: &Scenario, pair: Pair) -> Vec<Database> {
     let stopped = |step: &Step| match step {
         Step::Fault(fault) if fault.kind != FaultKind::LockTable => fault.database_in(pair),
         _ => None,
@@ -288,7 +233,7 @@ fn requests(step: &Step) -> usize {
     }
 }
 
-async fn unless_stopped<T>(
+pub(super) async fn unless_stopped<T>(
     stop: &CancellationToken,
     work: impl Future<Output = Result<T, LiveError>>,
 ) -> Result<T, LiveError> {

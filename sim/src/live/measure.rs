@@ -4,7 +4,6 @@
 
 use std::cell::Cell;
 use std::collections::HashMap;
-use std::net::Ipv4Addr;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -14,7 +13,8 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
 use super::error::with_causes;
-use super::lab::{block_on, perform};
+use super::fleet::perform;
+use super::lab::{block_on, unless_stopped};
 use super::process::Server;
 use super::world::{LiveWorld, order, read};
 use super::{Lab, LiveError, sockets};
@@ -69,7 +69,7 @@ impl Lab {
         let starting = turn.lock().await;
         let loan = self.borrow(fleet, pair, &[]).await?;
         let measure = async |world: &Rc<LiveWorld>| {
-            world.start_all().await?;
+            world.start_all(false).await?;
             drop(starting);
             let server = &world.servers[0];
             let keys_per_second = throughput(server, &loan.share.key_suffix, turn).await?;
@@ -77,7 +77,8 @@ impl Lab {
                 return Ok(Measurement { keys_per_second, wakes: Vec::new() });
             }
             let _turn = turn.lock().await;
-            let waits = waits(&perform(&scenario, fleet, &stage, world, &loan.share).await?);
+            let (share, suffix) = (&loan.share, &loan.share.key_suffix);
+            let waits = waits(&perform(&scenario, fleet, &stage, world, share, suffix).await?);
             let mut wakes = Vec::from_iter(waits.iter().flatten().copied());
             // Leaving out those that got no replay would flatter a subject that loses its slowest.
             if waits.len() < WAKES as usize || wakes.len() < WAKES as usize / 2 {
@@ -90,6 +91,8 @@ impl Lab {
             wakes.sort_unstable();
             Ok(Measurement { keys_per_second, wakes })
         };
+        let measure =
+            async |world: &Rc<LiveWorld>| unless_stopped(&self.stop, measure(world)).await;
         self.in_world([profile; 2].into_iter(), scenario.settings, &stage, &loan, measure).await
     }
 }
@@ -119,7 +122,7 @@ async fn keep_sending(
     until: Instant,
     next_key: impl Fn() -> String,
 ) -> Result<(), BoxError> {
-    let address = (Ipv4Addr::LOCALHOST, server.port()?);
+    let address = &server.socket()?;
     let mut client = sockets::client(sockets::dial(address).await?).await?;
     while Instant::now() < until {
         // A server need not keep connections alive.

@@ -1,6 +1,7 @@
 //! Process groups that do not outlive the harness, even if it is killed.
 //!
-//! A process that leaves its group, as `setsid` or a container does, is out of reach.
+//! A process that leaves its group, as `setsid` or a container does, is left to the `kill`
+//! command of its profile.
 
 use std::io::{self, PipeWriter, Write};
 use std::os::unix::process::CommandExt;
@@ -62,6 +63,10 @@ pub(super) struct Group {
 impl Group {
     pub fn leader(&self) -> Pid {
         self.id
+    }
+
+    pub fn is_empty(&self) -> bool {
+        killpg(self.id, None).is_err()
     }
 
     pub fn signal(&self, signal: Signal) {

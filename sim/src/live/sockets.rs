@@ -1,7 +1,7 @@
-//! Loopback sockets with no Nagle delay, which would add 40 ms to what is being timed.
+//! Sockets with no Nagle delay, which would add 40 ms to what is being timed.
 
 use std::io;
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use bytes::Bytes;
 use http::{Request, Response};
@@ -16,10 +16,15 @@ use super::resources;
 
 const BACKLOG: u32 = 1024;
 
-/// Listens on a free port.
+/// Listens on a free port of loopback.
 pub(super) fn listen() -> io::Result<TcpListener> {
-    let socket = TcpSocket::new_v4()?;
-    socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
+    listen_on(Ipv4Addr::LOCALHOST.into())
+}
+
+/// Listens on a free port of `address`.
+pub(super) fn listen_on(address: IpAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.bind((address, 0).into())?;
     socket.listen(BACKLOG)
 }
 

@@ -1,22 +1,20 @@
 //! One run's servers, their proxies and their handler, as the driver's [`World`].
 
+use std::cell::Cell;
 use std::io;
-use std::net::Ipv4Addr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
-use futures_util::future::{LocalBoxFuture, select_all};
+use futures_util::future::{LocalBoxFuture, join_all, select_all, try_join_all};
 use http::StatusCode;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
 use idemkeys::BoxError;
-use nix::sys::signal::Signal;
-use tokio::net::TcpStream;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{Instant, timeout};
-use tokio_util::task::TaskTracker;
 
 use super::backing::Share;
 use super::contract::{self, CLOSE_NOTIFIER, HANDLER_URL, REPLACE_NOTIFIER};
@@ -27,7 +25,7 @@ use super::{LiveError, sockets};
 use crate::driver::{Control, DatabaseControl, Stage, World};
 use crate::faults::FaultLayer;
 use crate::history::{Record, Request, RequestId, Response};
-use crate::profile::Profile;
+use crate::profile::{Network, Profile};
 use crate::scenario::Options;
 use crate::subject::{Config, tables};
 use crate::terms::{Database, ServerId};
@@ -50,12 +48,12 @@ pub(super) struct Starter {
 pub(super) struct LiveWorld {
     pub servers: Vec<Rc<Server>>,
     pub handler: Rc<Endpoint>,
-    /// The open connections from every server to the databases.
-    pub connections: TaskTracker,
     share: Rc<Share>,
     starter: Starter,
     ttl: Duration,
     faults: FaultLayer,
+    /// The longest that one of its servers has taken to start.
+    slowest_start: Cell<Duration>,
 }
 
 /// Accepts connections for as long as it is polled, and ends only on a failure.
@@ -71,18 +69,17 @@ impl LiveWorld {
         starter: Starter,
     ) -> io::Result<(Rc<Self>, Listening)> {
         let handler = Endpoint::new(stage.gate.clone());
-        let listener = sockets::listen()?;
-        let handler_url = format!("http://{}/run", listener.local_addr()?);
-        let endpoint = handler.clone();
-        let serve = move |stream| endpoint.clone().serve(stream);
-        let mut listening = vec![sockets::serve_each(listener, serve).boxed_local()];
-
-        let (mut servers, connections) = (Vec::new(), TaskTracker::new());
+        let (mut servers, mut listening) = (Vec::new(), Vec::new());
         for (id, profile) in (1..=ServerId::MAX).zip(profiles) {
+            let network = &profile.network;
+            let (listener, host, port) = listen_for(network)?;
+            let endpoint = handler.clone();
+            let serve = move |stream| endpoint.clone().serve(stream);
+            listening.push(sockets::serve_each(listener, serve).boxed_local());
             let mut url = |database| match share.address(database) {
                 None => Ok(String::new()),
                 Some(address) if starter.is_direct => Ok(address.url().to_owned()),
-                Some(_) => proxy(id, database, &share, stage, &connections, &mut listening),
+                Some(_) => proxy(id, database, &share, stage, network, &mut listening),
             };
             let mut variables = contract::variables(&Config {
                 pair: share.pair,
@@ -94,27 +91,44 @@ impl LiveWorld {
                 work_table: tables::work_table(&share.name),
                 options,
             });
-            variables.push((HANDLER_URL, handler_url.clone()));
-            let (recorder, secrets) = (stage.recorder.clone(), starter.secrets.clone());
-            servers.push(Server::new(id, profile.clone(), variables, recorder, secrets));
+            variables.push((HANDLER_URL, format!("http://{host}:{port}/run")));
+            let secrets = starter.secrets.clone();
+            servers.push(Server::new(id, profile.clone(), variables, stage, secrets));
         }
         let (ttl, faults) = (options.ttl, stage.faults.clone());
-        let world = Self { servers, handler, connections, share, starter, ttl, faults };
+        let slowest_start = Cell::default();
+        let world = Self { servers, handler, share, starter, ttl, faults, slowest_start };
         Ok((Rc::new(world), select_all(listening).map(|(error, ..)| error).boxed_local()))
     }
 
-    pub async fn start(&self, server: &Rc<Server>) -> Result<(), LiveError> {
-        server.start(&self.starter.reaper, self.starter.patience).await
+    /// Starts `server`, and says how long that took.
+    pub async fn start(&self, server: &Rc<Server>) -> Result<Duration, LiveError> {
+        let began = Instant::now();
+        server.start(&self.starter.reaper, self.starter.patience).await?;
+        self.slowest_start.update(|slowest| slowest.max(began.elapsed()));
+        Ok(began.elapsed())
     }
 
-    /// Starts the servers one after another, and warms each up.
-    pub async fn start_all(&self) -> Result<(), LiveError> {
-        for server in &self.servers {
-            self.start(server).await?;
-            let key = format!("warm-up-{}-{}", server.id, self.share.key_suffix);
-            self.warm_up(server, Some(&key)).await;
+    /// Starts the servers and warms them up. Says whether each served its first request.
+    pub async fn start_all(&self, is_together: bool) -> Result<bool, LiveError> {
+        if is_together {
+            try_join_all(self.servers.iter().map(|server| self.start(server))).await?;
+        } else {
+            for server in &self.servers {
+                self.start(server).await?;
+            }
         }
-        Ok(())
+        Ok(self.warm_up_all(&self.share.key_suffix).await)
+    }
+
+    /// Sends one server after another a key that ends in `suffix`, and says whether each served it.
+    pub async fn warm_up_all(&self, suffix: &str) -> bool {
+        let mut all_serve = true;
+        for server in &self.servers {
+            let key = format!("warm-up-{}-{suffix}", server.id);
+            all_serve &= self.warm_up(server, Some(&key)).await;
+        }
+        all_serve
     }
 
     /// Starts a server again. It need not start while its store is down or failing, so it is tried
@@ -133,18 +147,29 @@ impl LiveWorld {
     }
 
     /// A first request loads code and opens connections, which would otherwise be timed as the
-    /// library's own slowness. Whether it succeeds is for the scenario to find out.
-    async fn warm_up(&self, server: &Server, key: Option<&str>) {
-        let _ = timeout(WARM_UP_PATIENCE, post(server, PASSING, key)).await;
+    /// library's own slowness.
+    async fn warm_up(&self, server: &Server, key: Option<&str>) -> bool {
+        let answer = timeout(WARM_UP_PATIENCE, post(server, PASSING, key)).await;
+        matches!(answer, Ok(Ok((status, _))) if status.is_success())
     }
 
-    pub async fn kill_all(&self) {
-        futures_util::future::join_all(self.servers.iter().map(|server| server.kill())).await;
+    pub async fn remove_all(&self) -> Result<(), LiveError> {
+        join_all(self.servers.iter().map(|server| server.remove())).await.into_iter().collect()
     }
 
     fn server(&self, id: ServerId) -> &Rc<Server> {
         &self.servers[usize::from(id) - 1]
     }
+}
+
+/// Opens a port for a server on `network`, and gives the host and port by which it is reached.
+fn listen_for(network: &Network) -> io::Result<(TcpListener, String, u16)> {
+    let address = network.harness_listens_on;
+    let listener = sockets::listen_on(address).map_err(|error| {
+        io::Error::other(format!("listening on {address} (`harness_listens_on`): {error}"))
+    })?;
+    let port = listener.local_addr()?.port();
+    Ok((listener, network.harness_in_urls(), port))
 }
 
 /// Opens `server`'s way to `database`, and gives its URL.
@@ -153,18 +178,16 @@ fn proxy(
     database: Database,
     share: &Rc<Share>,
     stage: &Stage,
-    connections: &TaskTracker,
+    network: &Network,
     listening: &mut Vec<Listening>,
 ) -> io::Result<String> {
-    let listener = sockets::listen()?;
-    let url = share.used(database).by_way_of(listener.local_addr()?);
-    let (faults, share, connections) = (stage.faults.clone(), share.clone(), connections.clone());
+    let (listener, host, port) = listen_for(network)?;
+    let url = share.used(database).by_way_of(&host, port);
+    let (faults, share) = (stage.faults.clone(), share.clone());
     let relay = move |stream| {
         // Looked up each time, as a failover changes it.
         let (faults, socket) = (faults.clone(), share.used(database).socket());
-        connections.track_future(async move {
-            faults.relay(server, database, stream, sockets::dial(socket)).await
-        })
+        async move { faults.relay(server, database, stream, sockets::dial(socket)).await }
     };
     listening.push(sockets::serve_each(listener, relay).boxed_local());
     Ok(url)
@@ -176,7 +199,7 @@ pub(super) async fn post(
     id: RequestId,
     key: Option<&str>,
 ) -> Result<(StatusCode, String), BoxError> {
-    let stream = sockets::dial((Ipv4Addr::LOCALHOST, server.port()?)).await?;
+    let stream = sockets::dial(server.socket()?).await?;
     read(sockets::send(stream, order(Some(id), key)?).await?).await
 }
 
@@ -210,20 +233,24 @@ impl World for LiveWorld {
     type Stream = TcpStream;
 
     async fn dial(&self, server: ServerId) -> io::Result<TcpStream> {
-        sockets::dial((Ipv4Addr::LOCALHOST, self.server(server).port()?)).await
+        sockets::dial(self.server(server).socket()?).await
     }
 
     async fn control(&self, server: ServerId, action: Control) -> io::Result<()> {
         let server = self.server(server);
         match action {
-            Control::Kill => server.kill().await,
+            Control::Kill => server.kill().await?,
             Control::Start => self.restart(server).await,
-            Control::Pause => server.signal(Signal::SIGSTOP),
-            Control::Resume => server.signal(Signal::SIGCONT),
+            Control::Pause => server.pause().await?,
+            Control::Resume => server.resume().await?,
             Control::CloseNotifier => server.order(CLOSE_NOTIFIER).await?,
             Control::ReplaceNotifier => server.order(REPLACE_NOTIFIER).await?,
         }
         Ok(())
+    }
+
+    fn control_patience(&self) -> Duration {
+        2 * self.slowest_start.get()
     }
 
     async fn control_database(

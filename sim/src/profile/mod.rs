@@ -1,6 +1,7 @@
 //! A subject's profile: how to start its server, and which lawful choices its library made.
 
 mod behaviour;
+mod hosting;
 mod known;
 mod load;
 mod statuses;
@@ -14,6 +15,7 @@ pub use behaviour::{
     All, Behaviour, Bodies, FreedBy, InFlight, KeySyntax, LastTry, Listens, OnThrow, PathRole,
     Reconnects, ReplayedHeaders, StaleHolderGets, TtlFrom,
 };
+pub use hosting::{ControlCommands, FleetChoices, INSTANCE, Instance, Network, PORT};
 pub use known::{Known, KnownFailure};
 pub use load::LoadLimits;
 use schemars::JsonSchema;
@@ -67,6 +69,15 @@ pub struct Profile {
     /// Rules that it is known to break and scenarios that it is known to fail, each with the reason.
     #[serde(default)]
     pub known: Known,
+    /// Commands that take the place of signals, as for a server in a container.
+    #[serde(default)]
+    pub control: ControlCommands,
+    /// The addresses by which the harness and a server reach each other.
+    #[serde(default)]
+    pub network: Network,
+    /// What the harness may do to spend less time on starting servers.
+    #[serde(default)]
+    pub fleet: FleetChoices,
     /// The server's working directory, where relative paths start.
     #[serde(skip)]
     pub folder: PathBuf,
@@ -103,6 +114,9 @@ impl Profile {
             behaviour: Behaviour::default(),
             load: LoadLimits::default(),
             known: Known::default(),
+            control: ControlCommands::default(),
+            network: Network::default(),
+            fleet: FleetChoices::default(),
             folder: PathBuf::from("."),
             is_reference: false,
             renews_on_request: false,
@@ -176,6 +190,9 @@ impl Profile {
         let refuse = |key: &'static str, problem: &str| Err((key, format!("`{key}` {problem}")));
         if self.command.first().is_none_or(String::is_empty) {
             return refuse("command", "must name a program, as in [\"node\", \"server.mjs\"]");
+        }
+        if let Some((key, problem)) = self.control.flaw().or_else(|| self.network.flaw()) {
+            return refuse(key, problem);
         }
         if !Pair::all().any(|pair| self.supports(pair)) {
             let key = if self.stores.is_empty() { "stores" } else { "notifiers" };

@@ -196,6 +196,13 @@ impl Report {
         self.seeds_for_coverage += seeds;
     }
 
+    /// The history of a listed run that broke no rule, or only known ones.
+    pub fn history_of_pass(&self, scenario: &str, pair: Pair) -> Option<&History> {
+        let mut passes =
+            self.results.0.iter().filter(|it| matches!(it.verdict, Verdict::Pass | Verdict::Known));
+        passes.find(|it| (&*it.scenario, it.pair) == (scenario, pair))?.history()
+    }
+
     /// The outcome of it all. With no run, it is not applicable.
     pub fn verdict(&self) -> Verdict {
         let of_runs = self.tallies.total().verdicts.into_keys();

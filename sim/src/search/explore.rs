@@ -137,85 +137,89 @@ impl Exploration<'_> {
         Ok(next)
     }
 
-    /// Each fault on each server or database that it could act on.
     fn candidates(&self, base: &Scenario, pair: Pair) -> Vec<Fault> {
-        let first_request = base.steps.iter().find_map(Step::as_send).map(|send| send.name.clone());
-        let is_wanted = |kind: &&FaultKind| self.faults.includes(**kind);
-        let aimed = FaultKind::ALL.iter().filter(is_wanted).flat_map(|&kind| {
-            let names_a_key = matches!(kind, FaultKind::ForgeEarly | FaultKind::FloodNotifications);
-            let fault = Fault {
-                key_of: first_request.clone().filter(|_| names_a_key),
-                lasts: (!kind.is_momentary()).then_some(FAULT_LENGTH),
-                ..Fault::new(kind)
-            };
-            match kind.site() {
-                Site::Database if !kind.takes_a_database() => vec![fault],
-                Site::Database => Database::ALL
-                    .iter()
-                    .map(|&it| Fault { database: Some(it), ..fault.clone() })
-                    .collect(),
-                _ => (1..=base.fleet_size())
-                    .map(|it| Fault { on: Some(it), ..fault.clone() })
-                    .collect(),
-            }
-        });
-        let applies = |fault: &Fault| {
-            let step = Step::Fault(fault.clone());
+        candidates(base, self.faults, |step| {
             step.obstacle(self.target.fleet(), pair, crate::history::WorldKind::Simulated).is_none()
-        };
-        aimed.filter(applies).collect()
+        })
     }
 }
 
-impl Node<'_> {
-    /// The base with the faults set just after its first request. They lawfully change outcomes, so
-    /// its expectations become mere waits, and the rules alone decide.
-    fn scenario(&self, candidates: &[Fault]) -> Scenario {
-        let faults: Vec<Fault> = self
-            .placed
-            .iter()
-            .map(|&(message, fault)| Fault {
-                at_message: Some(message),
-                ..candidates[fault].clone()
-            })
-            .collect();
-        let mut scenario = self.base.clone();
-        scenario.tick.get_or_insert(TICK);
-        // A proof only repeats the story, and a fault may lawfully waive any check.
-        scenario.steps.retain(|step| !matches!(step, Step::Plain(Plain::Prove(_))));
-        scenario.checks.clear();
-        if faults.is_empty() {
-            return scenario;
-        }
-        for fault in &faults {
-            let target = fault
-                .on
-                .map(|server| format!(" on {server}"))
-                .or(fault.database.map(|it| format!(" of {it}")));
-            scenario.name += &format!(
-                " + {}{} at {}",
-                fault.kind,
-                target.unwrap_or_default(),
-                fault.at_message.unwrap_or(0)
-            );
-        }
-        scenario.seed.get_or_insert(0);
-        scenario.steps.retain(|step| !matches!(step, Step::Reported(_)));
-        for step in &mut scenario.steps {
-            if let Step::Expect(expect) = step {
-                *step = Step::Plain(Plain::Answered(expect.name.clone()));
+/// Each `wanted` fault on each server or database of `base`, where it `applies`.
+pub(super) fn candidates(
+    base: &Scenario,
+    wanted: Placeable,
+    applies: impl Fn(&Step) -> bool,
+) -> Vec<Fault> {
+    let first_request = base.steps.iter().find_map(Step::as_send).map(|send| send.name.clone());
+    let is_wanted = |kind: &&FaultKind| wanted.includes(**kind);
+    let aimed = FaultKind::ALL.iter().filter(is_wanted).flat_map(|&kind| {
+        let names_a_key = matches!(kind, FaultKind::ForgeEarly | FaultKind::FloodNotifications);
+        let fault = Fault {
+            key_of: first_request.clone().filter(|_| names_a_key),
+            lasts: (!kind.is_momentary()).then_some(FAULT_LENGTH),
+            ..Fault::new(kind)
+        };
+        match kind.site() {
+            Site::Database if !kind.takes_a_database() => vec![fault],
+            Site::Database => Database::ALL
+                .iter()
+                .map(|&it| Fault { database: Some(it), ..fault.clone() })
+                .collect(),
+            _ => {
+                (1..=base.fleet_size()).map(|it| Fault { on: Some(it), ..fault.clone() }).collect()
             }
         }
-        let after_first_request = scenario
-            .steps
-            .iter()
-            .position(|step| step.introduces().is_some())
-            .map_or(0, |at| at + 1);
-        scenario
-            .steps
-            .splice(after_first_request..after_first_request, faults.into_iter().map(Step::Fault));
+    });
+    aimed.filter(|fault| applies(&Step::Fault(fault.clone()))).collect()
+}
+
+impl Node<'_> {
+    fn scenario(&self, candidates: &[Fault]) -> Scenario {
+        let place = |&(message, fault): &(u32, usize)| Fault {
+            at_message: Some(message),
+            ..candidates[fault].clone()
+        };
+        let mut scenario = with_faults(self.base, self.placed.iter().map(place).collect());
+        scenario.tick.get_or_insert(TICK);
         scenario
     }
+}
+
+/// `base` with `faults` set just after its first request. They lawfully change outcomes, so its
+/// expectations become mere waits, and the rules alone decide.
+pub(super) fn with_faults(base: &Scenario, faults: Vec<Fault>) -> Scenario {
+    let mut scenario = base.clone();
+    // A proof only repeats the story, and a fault may lawfully waive any check.
+    scenario.steps.retain(|step| !matches!(step, Step::Plain(Plain::Prove(_))));
+    scenario.checks.clear();
+    if faults.is_empty() {
+        return scenario;
+    }
+    for fault in &faults {
+        let target = fault
+            .on
+            .map(|server| format!(" on {server}"))
+            .or(fault.database.map(|it| format!(" of {it}")));
+        scenario.name += &format!(
+            " + {}{} at {}",
+            fault.kind,
+            target.unwrap_or_default(),
+            fault.at_message.unwrap_or(0)
+        );
+    }
+    scenario.seed.get_or_insert(0);
+    scenario.steps.retain(|step| !matches!(step, Step::Reported(_)));
+    for step in &mut scenario.steps {
+        if let Step::Expect(expect) = step {
+            *step = Step::Plain(Plain::Answered(expect.name.clone()));
+        }
+    }
+    let after_first_request =
+        scenario.steps.iter().position(|step| step.introduces().is_some()).map_or(0, |at| at + 1);
+    scenario
+        .steps
+        .splice(after_first_request..after_first_request, faults.into_iter().map(Step::Fault));
+    scenario
 }
 
 #[cfg(test)]

@@ -7,11 +7,14 @@ mod clean_up;
 mod designs;
 mod desk;
 mod examples;
+mod fleets;
 mod limits;
 mod measures;
 mod mutants;
 mod replays;
+mod search;
 mod set_up;
+mod supervised;
 mod supplied;
 mod verdicts;
 
@@ -21,6 +24,9 @@ fn main() -> std::process::ExitCode {
         replays::trials(),
         set_up::trials(),
         clean_up::trials(),
+        fleets::trials(),
+        supervised::trials(),
+        search::trials(),
         supplied::trials(),
         examples::trials(),
         designs::trials(),

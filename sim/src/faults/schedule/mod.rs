@@ -25,6 +25,8 @@ pub struct Schedule {
 
 #[derive(Default)]
 struct State {
+    /// How many runs were played on these connections before this one.
+    earlier_runs: u32,
     /// By fault id.
     faults: Vec<Injection>,
     messages: u32,
@@ -103,6 +105,14 @@ impl Schedule {
         Self { recorder, state: Rc::default() }
     }
 
+    /// Forgets the faults, which must all be over, and counts calls from 0 again.
+    pub fn begin_again(&self) {
+        let mut state = self.state.borrow_mut();
+        state.earlier_runs += 1;
+        state.faults.clear();
+        (state.calls, state.forgetting) = (0, None);
+    }
+
     pub fn arm(&self, plan: Fault, key_of: Option<RequestId>) -> FaultId {
         let mut state = self.state.borrow_mut();
         let (fault, at_message) = (state.faults.len() as FaultId, plan.at_message);
@@ -151,9 +161,12 @@ impl Schedule {
             injection.plan.lasts.filter(|_| injection.plan.kind.site() <= Site::Store)
         {
             let (schedule, timer) = (self.clone(), tokio::time::sleep(lasts));
+            let run = state.earlier_runs;
             tokio::task::spawn_local(async move {
                 timer.await;
-                schedule.heal(fault);
+                if schedule.state.borrow().earlier_runs == run {
+                    schedule.heal(fault);
+                }
             });
         }
     }

@@ -9,7 +9,9 @@ mod queues;
 mod replies;
 mod requests;
 
+use std::cell::Cell;
 use std::collections::VecDeque;
+use std::rc::Rc;
 use std::task::Waker;
 
 use bytes::BytesMut;
@@ -18,6 +20,7 @@ use tokio::time::Instant;
 use self::effects::PausedCommit;
 use self::queues::{Delivery, Exchange, Holds, Undelivered, Unsent};
 use super::FaultLayer;
+use super::connections::Status;
 use super::dialect::{self, Dialect};
 use super::schedule::{Act, Reservation, SessionId};
 use crate::history::{CallId, Fate, What};
@@ -66,6 +69,7 @@ pub struct Session {
     has_database: bool,
     /// Whether the history still counts it among the database's connections.
     is_counted: bool,
+    status: Rc<Cell<Status>>,
 }
 
 impl Session {
@@ -79,6 +83,7 @@ impl Session {
             database,
             is_store: layer.pair.store == database,
             dialect: dialect::of(database, &layer.scripts),
+            status: layer.connections.add(server, database),
             layer,
             unsent: VecDeque::new(),
             open: VecDeque::new(),
@@ -119,6 +124,24 @@ impl Session {
         if self.ending.is_some() && self.open.is_empty() {
             self.stop_counting();
         }
+        self.publish_status();
+    }
+
+    fn publish_status(&self) {
+        let is_open = self.ending.is_none();
+        let works = is_open && self.has_database && !self.is_half_open && !self.is_known_stale;
+        let has_requests = !self.unsent.is_empty() || !self.open.is_empty();
+        let has_replies = !self.replies.is_empty() || !self.set_aside.is_empty();
+        let has_faults = !self.alarms.is_empty()
+            || self.paused_commit.is_some()
+            || !self.queued_reservations.is_empty();
+        let is_idle = works && !has_requests && !has_replies && !has_faults;
+        self.status.update(|old| Status {
+            is_listening: self.is_listening,
+            is_open,
+            is_idle,
+            ..old
+        });
     }
 
     fn stop_counting(&mut self) {

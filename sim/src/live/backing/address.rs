@@ -1,7 +1,5 @@
 //! Where a database is, and who to log in as. Nothing here prints a password.
 
-use std::net::SocketAddr;
-
 use url::Url;
 
 use crate::live::LiveError;
@@ -71,10 +69,10 @@ impl Address {
     }
 
     /// The URL that leads to it through a proxy.
-    pub fn by_way_of(&self, proxy: SocketAddr) -> String {
+    pub fn by_way_of(&self, host: &str, port: u16) -> String {
         let mut url = self.0.clone();
-        let moved = url.set_ip_host(proxy.ip()).and_then(|()| url.set_port(Some(proxy.port())));
-        moved.expect("the URL has a host");
+        url.set_host(Some(host)).expect("profiles are checked");
+        url.set_port(Some(port)).expect("the URL has a host");
         url.into()
     }
 
@@ -107,7 +105,7 @@ mod tests {
         let address = Address::parse(Database::Postgres, text).unwrap();
         assert_eq!(address.socket(), "db.invalid:5432");
         assert_eq!(address.secrets(), ["p%40ss", "p@ss"]);
-        let proxied = address.of_database("own").by_way_of(([127, 0, 0, 1], 7).into());
+        let proxied = address.of_database("own").by_way_of("127.0.0.1", 7);
         assert_eq!(proxied, "postgres://me:p%40ss@127.0.0.1:7/own");
     }
 

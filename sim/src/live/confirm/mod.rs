@@ -2,10 +2,14 @@
 //!
 //! A wrong outcome fails at once. A broken timing rule is only a suspect, and its case is replayed
 //! up to five times. It fails if that rule breaks again, and is otherwise listed as not reproduced.
+//!
+//! Every replay is on a new fleet. A used fleet's run stands only if it passed. If it had a wrong
+//! outcome that a new fleet does not show, it fails as something that only a used fleet shows.
 
 mod queue;
 #[cfg(test)]
 mod tests;
+mod used;
 
 use std::collections::BTreeSet;
 
@@ -45,6 +49,8 @@ pub(super) struct Confirmation {
     suspects: Vec<Suspect>,
     /// The run that stands if no suspect is confirmed.
     fallback: Option<Run>,
+    /// A run with a wrong outcome on a used fleet.
+    on_used_fleet: Option<Run>,
 }
 
 /// A timing rule that was broken, and is not yet confirmed.
@@ -115,6 +121,29 @@ impl Confirmation {
             return None;
         }
         self.fallback.take()
+    }
+
+    /// Takes in a case's first run, on a fleet that had played `earlier`. Gives it back if it is to
+    /// be weighed like any other, and `None` if a new fleet has to say more.
+    pub fn screen(&mut self, mut run: Run, earlier: &[String]) -> Option<Run> {
+        match run.judgement.verdict {
+            _ if earlier.is_empty() => return Some(run),
+            Verdict::Inconclusive | Verdict::NotApplicable => return None,
+            Verdict::Fail => used::label(&mut run, earlier),
+            Verdict::Pass | Verdict::Known => {}
+        }
+        if !used::has_wrong_outcome(&run) {
+            return Some(run);
+        }
+        run.judgement.violations.retain(|it| it.known.is_some() || !it.rests_on_timing);
+        self.on_used_fleet = Some(run);
+        None
+    }
+
+    /// The used fleet's failure, unless `new`, the run that stands on a new fleet, has failed too.
+    pub fn only_on_used_fleet(&mut self, new: Option<&Run>) -> Option<Run> {
+        let has_failed = new.is_some_and(|run| run.judgement.verdict == Verdict::Fail);
+        self.on_used_fleet.take().filter(|_| !has_failed)
     }
 
     fn alone(&self, confirmed: &BTreeSet<Rule>) -> Alone {

@@ -1,21 +1,28 @@
 //! `idemlab explore`.
 
+mod live;
+
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use super::Error;
+use super::lab::Servers;
 use super::sim::{Common, deliver_even_if_stopped, target_on};
 use crate::mutants::Mutant;
 use crate::scenario;
 use crate::search::{Exploration, Placeable};
+use crate::terms::duration;
 
 const EXAMPLES: &str = "\
 Examples:
   idemlab explore --depth 1
   idemlab explore --depth 2 --faults notifier --store valkey --notifier valkey
   idemlab explore --depth 2 --faults store --notifier none
-  idemlab explore exactly-once/commit --real-postgres";
+  idemlab explore exactly-once/commit --real-postgres
+  idemlab explore --profile idemlab.toml --store postgres --notifier none --for 10m";
 
-/// Place every fault at every call, reply and notification of a scenario, in the simulation
+/// Place every fault at every call, reply and notification of a scenario, simulated or live
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -31,11 +38,31 @@ pub struct Args {
     /// Explore this broken implementation instead of the reference
     #[arg(long, value_name = "NAME", value_parser = Mutant::named)]
     mutant: Option<Mutant>,
+    /// Explore this subject's idemlab.toml, or `reference`, on real databases
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["mutant", "real_postgres"])]
+    profile: Option<PathBuf>,
+    /// With --profile: begin no placement after this long [default: 5m]
+    #[arg(long = "for", value_name = "DURATION", value_parser = duration::parse, requires = "profile")]
+    budget: Option<Duration>,
+    /// With --profile: begin with other placements than seed 0 does
+    #[arg(long, value_name = "S", requires = "profile")]
+    seed: Option<u64>,
+    /// With --profile: play only this placement, such as 'hold-calls on 1 at 3'
+    #[arg(long, value_name = "PLACEMENT", requires = "profile")]
+    only: Option<String>,
     #[command(flatten)]
     common: Common,
+    #[command(flatten)]
+    servers: Servers,
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Error> {
+    if let Some(profile) = &args.profile {
+        return live::run(&args, profile);
+    }
+    if let Some((flag, _)) = args.servers.flags().iter().find(|(_, value)| value.is_some()) {
+        return Err(format!("{flag} is for a live subject, and needs --profile").into());
+    }
     let Common { pairs, real_postgres, pace, output } = args.common;
     let (target, pairs) = target_on(args.mutant, &pairs, real_postgres)?;
     let scenarios = scenario::select(&args.scenarios)?;

@@ -1,26 +1,32 @@
-//! One server as a child process: starting it, signalling it, and reading what it prints.
+//! One server as a child process: starting it, and reading what it prints.
 
-use std::cell::{Cell, RefCell};
+mod commands;
+mod control;
+
+use std::cell::{OnceCell, RefCell};
 use std::collections::VecDeque;
 use std::io;
-use std::path::PathBuf;
-use std::process::Stdio;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use nix::sys::signal::Signal;
+pub(super) use control::NoEffect;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::process::{Child, ChildStdin, Command};
+use tokio::process::{Child, ChildStdin};
 use tokio::sync::{Mutex, Notify};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use self::control::Pause;
 use super::LiveError;
+use super::census::{Census, Usage};
 use super::contract::Remark;
+use super::databases::free_port;
 use super::reaper::{Group, Reaper};
+use crate::driver::Stage;
+use crate::faults::FaultLayer;
 use crate::history::{Recorder, What};
-use crate::profile::Profile;
+use crate::profile::{Instance, Profile};
 use crate::terms::{ServerId, duration};
 
 const MAX_LINE_BYTES: u64 = 4096;
@@ -38,6 +44,7 @@ pub(super) struct Server {
     /// An empty value unsets the variable, so that the user's own `DATABASE_URL` never gets through.
     variables: Vec<(&'static str, String)>,
     recorder: Recorder,
+    faults: FaultLayer,
     /// Passwords, which are kept out of the log.
     secrets: Vec<String>,
     log: RefCell<VecDeque<String>>,
@@ -45,12 +52,21 @@ pub(super) struct Server {
 }
 
 struct Process {
-    /// `None` once it has been killed, since the id may then be given to another.
+    instance: Instance,
+    /// `None` once it has been killed or is empty, since the id may then be given to another.
     group: RefCell<Option<Group>>,
+    /// Runs the profile's `kill` command.
+    kill: RefCell<Option<Child>>,
+    /// How that command went.
+    killed_by: RefCell<Option<String>>,
+    pause: RefCell<Option<Rc<Pause>>>,
     input: Mutex<Option<ChildStdin>>,
-    port: Cell<Option<u16>>,
+    /// Its host and port.
+    socket: OnceCell<String>,
     listening: CancellationToken,
     done: Notify,
+    is_to_end: CancellationToken,
+    output_ended: CancellationToken,
     exit: RefCell<String>,
     ended: CancellationToken,
 }
@@ -60,11 +76,12 @@ impl Server {
         id: ServerId,
         profile: Profile,
         variables: Vec<(&'static str, String)>,
-        recorder: Recorder,
+        stage: &Stage,
         secrets: Vec<String>,
     ) -> Rc<Self> {
         let (log, process) = Default::default();
-        Rc::new(Self { id, profile, variables, recorder, secrets, log, process })
+        let (recorder, faults) = (stage.recorder.clone(), stage.faults.clone());
+        Rc::new(Self { id, profile, variables, recorder, faults, secrets, log, process })
     }
 
     /// Starts a process, and waits until it says that it is listening.
@@ -73,13 +90,31 @@ impl Server {
         reaper: &Arc<Reaper>,
         patience: Duration,
     ) -> Result<(), LiveError> {
-        let mut child = self.spawn()?;
+        let name = format!("idemlab-{:016x}", rand::random::<u64>());
+        let instance = Instance { name, port: free_port()? };
+        for (key, words) in self.profile.control.given() {
+            self.locate(key, &words[0])?;
+        }
+        let mut command = self.command("command", &self.profile.command, &instance)?;
+        let kill = self.prepare_kill(&instance)?;
+        let mut child = command.spawn().inspect_err(super::resources::note).map_err(|error| {
+            let program = &self.profile.command[0];
+            self.blame(format!(
+                "could not be started: `{program}`: {error}. Check `command` in its profile."
+            ))
+        })?;
         let process = Rc::new(Process {
+            instance,
             group: RefCell::new(child.id().map(|leader| reaper.adopt(leader))),
+            kill: RefCell::new(kill),
+            killed_by: RefCell::default(),
+            pause: RefCell::default(),
             input: Mutex::new(child.stdin.take()),
-            port: Cell::new(None),
+            socket: OnceCell::new(),
             listening: CancellationToken::new(),
             done: Notify::new(),
+            is_to_end: CancellationToken::new(),
+            output_ended: CancellationToken::new(),
             exit: RefCell::default(),
             ended: CancellationToken::new(),
         });
@@ -90,7 +125,8 @@ impl Server {
             () = process.listening.cancelled() => return Ok(()),
             () = process.ended.cancelled() => format!(
                 "exited ({}) before it printed `listening <port>`. It must keep running: \
-                 see what stopped it, and check `command` in its profile.",
+                 see what stopped it, and check `command` in its profile. A command that only \
+                 launches the server needs `kill` under [control].",
                 process.exit.borrow()
             ),
             () = tokio::time::sleep(patience) => format!(
@@ -99,40 +135,8 @@ impl Server {
                 duration::spell(patience)
             ),
         };
-        self.kill().await;
+        self.remove().await?;
         Err(self.blame(problem))
-    }
-
-    fn spawn(&self) -> Result<Child, LiveError> {
-        let (program, args) = self.profile.command.split_first().expect("profiles are checked");
-        let mut command = Command::new(self.locate(program)?);
-        command.args(args).current_dir(&self.profile.folder).process_group(0);
-        for (name, value) in &self.variables {
-            if value.is_empty() {
-                command.env_remove(name)
-            } else {
-                command.env(name, value)
-            };
-        }
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        command.spawn().inspect_err(super::resources::note).map_err(|error| {
-            self.blame(format!(
-                "could not be started: `{program}`: {error}. Check `command` in its profile."
-            ))
-        })
-    }
-
-    fn locate(&self, program: &str) -> Result<PathBuf, LiveError> {
-        let folder = &self.profile.folder;
-        let beside_profile = || Some(folder.join(program)).filter(|path| path.is_file());
-        let found = which::which_in(program, std::env::var_os("PATH"), folder).ok();
-        found.or_else(beside_profile).ok_or_else(|| {
-            self.blame(format!(
-                "could not be started: `{program}` was not found on PATH or in {}. \
-                 Install or build it, or correct `command` in the profile.",
-                folder.display()
-            ))
-        })
     }
 
     /// Reads the process's output until it ends, and records an end that nobody asked for.
@@ -140,13 +144,23 @@ impl Server {
         let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
         let server = self.clone();
         let speaker = process.clone();
-        let output = tokio::task::spawn_local(async move {
+        tokio::task::spawn_local(async move {
             let remarks = server.read(stdout, |line| server.hear(&speaker, line));
             tokio::join!(remarks, server.read(stderr, |_| {}));
+            speaker.output_ended.cancel();
         });
         let status = child.wait().await;
-        let was_unasked = process.group.take().is_some();
-        let _ = timeout(LAST_WORDS, output).await;
+        // With a command to kill it, a server may outlive the program that launched it.
+        if self.profile.control.kill.is_some() && status.as_ref().is_ok_and(|it| it.success()) {
+            process.group.borrow_mut().take_if(|group| group.is_empty());
+            process.is_to_end.run_until_cancelled(process.end_of_detached()).await;
+        }
+        let was_unasked = !process.is_to_end.is_cancelled();
+        if was_unasked {
+            process.is_to_end.cancel();
+            process.group.take();
+        }
+        let _ = timeout(LAST_WORDS, process.output_ended.cancelled()).await;
         let status = status.map_or_else(|error| error.to_string(), |status| status.to_string());
         if was_unasked && process.listening.is_cancelled() {
             self.record_crash(format!("{status}\n{}", self.log_ending(LINES_SHOWN)));
@@ -178,7 +192,9 @@ impl Server {
     fn hear(&self, process: &Process, line: &str) {
         match Remark::parse(line) {
             Some(Remark::Listening(port)) if !process.listening.is_cancelled() => {
-                process.port.set(Some(port));
+                process
+                    .socket
+                    .get_or_init(|| self.profile.network.server_socket(&process.instance, port));
                 process.listening.cancel();
             }
             Some(Remark::Done) => process.done.notify_one(),
@@ -194,41 +210,20 @@ impl Server {
     }
 
     fn living(&self) -> Option<Rc<Process>> {
-        self.process.borrow().clone().filter(|process| process.group.borrow().is_some())
+        self.process.borrow().clone().filter(|process| !process.is_to_end.is_cancelled())
     }
 
-    /// A dead server has no port: another run's server may have been given the same one.
-    pub fn port(&self) -> io::Result<u16> {
-        let port = self.living().and_then(|process| process.port.get());
-        port.ok_or(io::ErrorKind::ConnectionRefused.into())
+    /// Its host and port. A dead server has none: another run's may have been given the same.
+    pub fn socket(&self) -> io::Result<String> {
+        let socket = self.living().and_then(|process| process.socket.get().cloned());
+        socket.ok_or(io::ErrorKind::ConnectionRefused.into())
     }
 
-    /// How much memory its first process has resident, in KiB.
-    pub async fn resident_kib(&self) -> io::Result<u64> {
-        let leader =
-            self.living().and_then(|process| process.group.borrow().as_ref().map(Group::leader));
-        let leader =
-            leader.ok_or_else(|| io::Error::other(format!("server {} is gone", self.id)))?;
-        let listing =
-            Command::new("ps").args(["-o", "rss=", "-p", &leader.to_string()]).output().await;
-        let listing =
-            listing.map_err(|error| io::Error::other(format!("running `ps`: {error}")))?;
-        String::from_utf8_lossy(&listing.stdout).trim().parse().map_err(io::Error::other)
-    }
-
-    pub fn signal(&self, signal: Signal) {
-        if let Some(process) = self.living() {
-            process.group.borrow().iter().for_each(|group| group.signal(signal));
-        }
-    }
-
-    /// Kills the whole group, and waits until it is gone.
-    pub async fn kill(&self) {
-        let process = self.process.borrow().clone();
-        if let Some(process) = process {
-            process.group.take();
-            process.ended.cancelled().await;
-        }
+    /// What all its processes use, unless it is dead.
+    pub async fn usage(&self, census: &mut Census) -> Option<Usage> {
+        let process = self.living()?;
+        let group = process.group.borrow().as_ref().map(Group::leader);
+        Some(census.usage(group, process.instance.clone()).await)
     }
 
     /// Gives a built-in subject an order, and waits until it has been carried out.
@@ -248,6 +243,10 @@ impl Server {
         self.log_ending(LINES_KEPT)
     }
 
+    pub fn clear_log(&self) {
+        self.log.take();
+    }
+
     fn log_ending(&self, lines: usize) -> String {
         let mut log = self.log.borrow_mut();
         let log = log.make_contiguous();
@@ -258,5 +257,15 @@ impl Server {
     pub fn blame(&self, problem: String) -> LiveError {
         let name = format!("the subject `{}`", self.profile.name);
         LiveError::Subject { name, problem, log: self.log_ending(LINES_SHOWN) }
+    }
+}
+
+impl Process {
+    /// A server that has closed its output and still answers gives no sign of its end.
+    async fn end_of_detached(&self) {
+        self.output_ended.cancelled().await;
+        if self.answers().await {
+            std::future::pending().await
+        }
     }
 }
