@@ -15,7 +15,7 @@ pub use recorder::Recorder;
 use serde::{Deserialize, Serialize};
 
 use crate::profile::{Behaviour, Layout, LoadLimits};
-use crate::terms::{Pair, Rule, ServerId, duration, named};
+use crate::terms::{Pair, Rule, SecondRunCause, ServerId, duration, named};
 
 /// One run: what was set up, and what happened.
 #[derive(Clone, Debug, PartialEq)]
@@ -48,6 +48,9 @@ pub struct Setup {
     /// The rules that the scenario is there to check.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<Rule>,
+    /// The causes for which the scenario forbids a second run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub forbidden_second_runs: Vec<SecondRunCause>,
     /// Whether the scenario was drawn from a seed, so that its faults need not bite.
     pub generated: bool,
     /// Where it ran.

@@ -16,6 +16,7 @@ mod finding;
 mod key;
 mod progress;
 mod rules;
+mod second_runs;
 mod shortfall;
 mod situation;
 #[cfg(test)]
@@ -29,6 +30,7 @@ use std::time::Duration;
 
 pub use allowance::Kind as AllowanceKind;
 pub use progress::{Evidence, back_off_end, evidence, recovery_end};
+pub use second_runs::SecondRun;
 pub use situation::Situation;
 pub use verdict::{Checks, Judgement, NotifierState, Verdict, Violation};
 
@@ -56,6 +58,8 @@ pub fn judge(history: &History) -> Judgement {
         .or_else(|| shortfall::of_checks(&case, &checks))
         .or(doubt.map(|doubt| (Verdict::Inconclusive, doubt)));
     let does_apply = !matches!(shortfall, Some((Verdict::NotApplicable, _)));
+    let second_runs = second_runs::find(&case, &keys, &violations);
+    violations.extend(second_runs::forbidden(&case, &second_runs));
     let (verdict, reason) = match unmet(&case).filter(|_| violations.is_empty() && does_apply) {
         Some(unmet) if history.setup.world == WorldKind::Live => {
             (Verdict::Inconclusive, Some(unmet.message))
@@ -73,7 +77,7 @@ pub fn judge(history: &History) -> Judgement {
         }
     };
     let (waits, situations) = (waits(&case, &keys), situation::reached(&case, &keys));
-    Judgement { verdict, reason, violations, checks, waits, situations }
+    Judgement { verdict, reason, violations, checks, second_runs, waits, situations }
 }
 
 /// The first step that did not play as written. It counts only if no rule explains it.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Situation;
+use super::{SecondRun, Situation};
 use crate::history::RequestId;
 use crate::terms::{Rule, named};
 
@@ -36,6 +36,8 @@ pub struct Judgement {
     pub violations: Vec<Violation>,
     /// What each rule checked, and what it waived. A rule that had nothing to check is left out.
     pub checks: BTreeMap<Rule, Checks>,
+    /// The second runs that broke no rule.
+    pub second_runs: Vec<SecondRun>,
     /// How long duplicates on another server waited past the end of the run that they replayed.
     pub waits: Vec<(NotifierState, Duration)>,
     /// The rare situations that the run reached.

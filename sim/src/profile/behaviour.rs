@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::statuses::Statuses;
-use crate::terms::{duration, named};
+use crate::terms::{Method, Size, duration, named};
 
 named! {
     /// What a duplicate of a running request does.
@@ -161,6 +161,10 @@ pub struct Behaviour {
     pub replayed_headers: ReplayedHeaders,
     /// Which response bodies are stored faithfully.
     pub bodies: Bodies,
+    /// The methods that the server passes to its library, and that the library protects.
+    pub methods: Vec<Method>,
+    /// The largest request or response that the server can carry, such as `"2 MiB"`.
+    pub largest_body: Size,
     /// The statuses that free the key. Only 429, if neither this nor `keeps` is given.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub releases: Option<Statuses>,
@@ -239,6 +243,8 @@ impl Default for Behaviour {
             replay_header: "Idempotent-Replayed".to_owned(),
             replayed_headers: ReplayedHeaders::All(All::All),
             bodies: Bodies::Bytes,
+            methods: vec![Method::Post],
+            largest_body: Size::CONTRACT_BODY,
             releases: None,
             keeps: None,
             on_throw: OnThrow::Hold,

@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 pub use statuses::Statuses;
 
 use crate::source::{FileError, Source, with_nearest_name};
-use crate::terms::{Database, Notifier, Pair, named};
+use crate::terms::{Database, Method, Notifier, Pair, Size, named};
 
 /// No gap, deadline or grain in a profile may be longer: scenarios have to outwait them.
 const MAX_DURATION: Duration = Duration::from_secs(600);
@@ -219,6 +219,15 @@ impl Profile {
         }
         if let Some(rule) = self.known.rule_with_a_table() {
             return refuse(rule.name(), "takes a reason in quotes; only a scenario takes a table");
+        }
+        if !behaviour.methods.contains(&Method::Post) {
+            return refuse("methods", "must include \"POST\", as the subject contract has it");
+        }
+        if behaviour.largest_body < Size::CONTRACT_BODY {
+            return refuse(
+                "largest_body",
+                "must be at least 256 KiB, as the subject contract has it",
+            );
         }
         if behaviour.calls_per_operation == 0 {
             return refuse("calls_per_operation", "must be at least 1");

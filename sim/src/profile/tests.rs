@@ -52,6 +52,10 @@ fn a_mistake_is_refused_with_its_line_and_its_cause() {
         ("[behaviour]\nreleases = [\"6xx\"]", "4: `6xx` is not a status"),
         ("[behaviour]\nreleases = []\nkeeps = []", "5: `keeps` and `releases` say the same thing"),
         ("[behaviour]\nreleases = [\"5xx\"]\non_throw = \"store\"", "5: `on_throw` cannot be"),
+        ("[behaviour]\nmethods = [\"patch\"]", "4: unknown name `patch`; did you mean `PATCH`?"),
+        ("[behaviour]\nmethods = [\"PUT\"]", "4: `methods` must include \"POST\""),
+        ("[behaviour]\nlargest_body = \"big\"", "4: `big` is not a size"),
+        ("[behaviour]\nlargest_body = \"64 KiB\"", "4: `largest_body` must be at least 256 KiB"),
         ("stores = []", "3: `stores` leaves no pair"),
     ];
     for (lines, message) in cases {

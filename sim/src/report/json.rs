@@ -31,6 +31,7 @@ impl Report {
             "results": Vec::from_iter(listed.iter().map(result)),
             "pairs": Vec::from_iter(self.tallies.pairs().map(pair)),
             "coverage": BTreeMap::from_iter(Situation::ALL.iter().map(|&it| (it, self.reached(it)))),
+            "second_runs": self.second_runs.json(),
             "failures": self.failures.lines(),
             "doubts": self.all_doubts(),
             "notes": self.notes.lines(),

@@ -5,6 +5,7 @@ use super::checks::{CHECK_COLUMNS, CheckCounts};
 use super::findings::{BrokenRule, reasons};
 use super::load::{LOAD_COLUMNS, load_rows};
 use super::results::Listed;
+use super::second_runs::SECOND_RUN_COLUMNS;
 use super::suspects::NOT_REPRODUCED;
 use super::tables::{CLAIM, CLAIM_COLUMNS, cell_text, generated_text, matrix_rows};
 use super::text::{counted, number, plain, some_of};
@@ -30,6 +31,7 @@ impl Report {
             ("Not reproduced", self.suspects_markdown()),
             ("Not tested", self.untested_markdown()),
             ("Partly tested", list(self.partly_tested().iter().map(|it| escape(&it.line())))),
+            ("Second runs", self.second_runs_markdown()),
             ("Checks", self.checks_markdown()),
             ("Waiting", self.waiting_markdown()),
             ("Load", load_markdown(listed)),
@@ -69,6 +71,12 @@ impl Report {
             text
         });
         list(items.chain(rest))
+    }
+
+    fn second_runs_markdown(&self) -> String {
+        let Some(summary) = self.second_runs.summary() else { return String::new() };
+        let rows = self.second_runs.rows().into_iter().map(|row| row.map(|it| escape(&it)).into());
+        format!("{summary}.\n\n{}", table(&SECOND_RUN_COLUMNS.map(column), rows))
     }
 
     fn checks_markdown(&self) -> String {

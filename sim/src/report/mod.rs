@@ -16,6 +16,7 @@ mod load;
 mod markdown;
 mod plot;
 mod results;
+mod second_runs;
 mod story;
 mod suspects;
 mod svg;
@@ -37,6 +38,7 @@ pub use extent::Shard;
 pub(crate) use findings::FirstFailure;
 pub use folder::check_folder;
 use results::{Entry, Results};
+use second_runs::SecondRuns;
 use serde::{Deserialize, Serialize};
 pub use suspects::Replays;
 use tally::{Remarks, Tallies, add_counts};
@@ -89,6 +91,8 @@ pub struct Report {
     /// The first runs of timing failures that were not reproduced.
     #[serde(default)]
     suspects: Results,
+    #[serde(default)]
+    second_runs: SecondRuns,
     counts: BTreeMap<String, u64>,
     notes: Remarks,
     doubts: Remarks,
@@ -119,6 +123,7 @@ impl Report {
     fn add_as(&mut self, run: Run, is_listed: bool) {
         let hash = trace_hash(&run.history);
         self.tallies.add(&run, hash);
+        self.second_runs.add(&run);
         for server in &run.history.setup.servers {
             self.subjects.add(&server.subject);
         }
@@ -218,6 +223,7 @@ impl Report {
         self.tallies.merge(other.tallies);
         self.results.merge(other.results);
         self.suspects.merge(other.suspects);
+        self.second_runs.merge(other.second_runs);
         add_counts(&mut self.counts, other.counts);
         self.notes.merge(other.notes);
         self.doubts.merge(other.doubts);

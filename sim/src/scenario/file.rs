@@ -8,7 +8,7 @@ use toml::ser::ValueSerializer;
 use toml::{Spanned, Table};
 
 use super::check::Place;
-use super::{Options, Scenario, Step};
+use super::{Forbidden, Options, Scenario, Step};
 use crate::source::{FileError, Source, with_nearest_name};
 use crate::terms::duration::spell;
 use crate::terms::unknown;
@@ -46,6 +46,7 @@ impl Scenario {
             about,
             checks,
             needs,
+            forbid_second_runs,
             store,
             notifier,
             servers,
@@ -67,6 +68,7 @@ impl Scenario {
             about,
             checks,
             needs,
+            forbid_second_runs,
             store,
             notifier,
             servers,
@@ -94,6 +96,8 @@ impl Scenario {
         set("about", Some(inline(&self.about)));
         set("checks", (!self.checks.is_empty()).then(|| inline(&self.checks)));
         set("needs", (!self.needs.is_empty()).then(|| inline(&self.needs)));
+        let forbidden = &self.forbid_second_runs;
+        set("forbid_second_runs", (*forbidden != Forbidden::default()).then(|| inline(forbidden)));
         set("store", self.store.as_ref().map(inline));
         set("notifier", self.notifier.as_ref().map(inline));
         set("servers", self.servers.as_ref().map(inline));

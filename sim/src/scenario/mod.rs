@@ -3,6 +3,7 @@
 mod catalogue;
 mod check;
 mod file;
+mod forbidden;
 mod load;
 mod needs;
 mod step;
@@ -13,6 +14,7 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 pub use catalogue::{built_in, select};
+pub use forbidden::Forbidden;
 pub use load::Load;
 pub use needs::{Need, releasing_status};
 use schemars::JsonSchema;
@@ -41,6 +43,9 @@ pub struct Scenario<Steps = Vec<Step>> {
     /// What it needs of a subject, beyond what its steps imply.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub needs: Vec<Need>,
+    /// Fails a run on a second run that the rules allow: on any, or on one with a listed cause.
+    #[serde(default)]
+    pub forbid_second_runs: Forbidden,
     /// The one store that it runs on. Both if left out.
     pub store: Option<Database>,
     /// The one notifier that it runs with. All three if left out.
@@ -178,6 +183,7 @@ impl Scenario {
             scenario: self.name.clone(),
             about: self.about.clone(),
             checks: self.checks.clone(),
+            forbidden_second_runs: self.forbid_second_runs.causes(),
             generated: self.seed.is_some(),
             world,
             pair,

@@ -2,12 +2,18 @@
 
 pub mod duration;
 mod fault;
+mod method;
 mod pair;
 mod rule;
+mod second_run;
+pub(crate) mod size;
 
 pub use fault::{Fault, FaultKind, Site};
+pub use method::Method;
 pub use pair::{Database, Notifier, Pair};
 pub use rule::Rule;
+pub use second_run::SecondRunCause;
+pub use size::Size;
 
 /// A server of the fleet, counted from 1.
 pub type ServerId = u8;

@@ -54,6 +54,7 @@ pub fn story(text: &str) -> Story {
         scenario: "story".to_owned(),
         about: String::new(),
         checks: Vec::new(),
+        forbidden_second_runs: Vec::new(),
         generated: true,
         world: WorldKind::Simulated,
         pair: Pair { store: Database::Valkey, notifier: Notifier::None },

@@ -11,6 +11,7 @@ use crate::report::Report;
 use crate::report::findings::{BrokenRule, reasons};
 use crate::report::load::{LOAD_COLUMNS, load_rows};
 use crate::report::results::Listed;
+use crate::report::second_runs::SECOND_RUN_COLUMNS;
 use crate::report::story::Story;
 use crate::report::tables::{CLAIM, CLAIM_COLUMNS};
 use crate::report::text::{counted, number, plain, some_of};
@@ -27,6 +28,7 @@ impl Report {
             ("Inconclusive", self.inconclusive_section(listed)),
             ("Not reproduced", self.suspects_section()),
             ("Not tested", self.untested_section()),
+            ("Second runs", self.second_runs_section()),
             ("Checks", Some(self.checks_section())),
             ("Waiting", self.waiting_section()),
             ("Load", Self::load_section(listed)),
@@ -87,6 +89,13 @@ impl Report {
                     }
                 }
             }
+        })
+    }
+
+    fn second_runs_section(&self) -> Option<Markup> {
+        Some(html! {
+            p.lede { (self.second_runs.summary()?) "." }
+            div.card { div.scroll tabindex="0" { (table(SECOND_RUN_COLUMNS, self.second_runs.rows())) } }
         })
     }
 

@@ -9,6 +9,7 @@ use self::screen::{BOLD, DIM, Screen, style};
 use super::Report;
 use super::findings::{BrokenRule, Example, reasons};
 use super::results::Listed;
+use super::second_runs::SECOND_RUN_COLUMNS;
 use super::story::Story;
 use super::tables::{CLAIM, CLAIM_COLUMNS};
 use super::text::{counted, plain, some_of};
@@ -34,6 +35,7 @@ impl Report {
             }
         }
         screen.claim(self);
+        screen.second_runs(self);
         screen.checks(self);
         screen.partly_tested(self);
         screen.untested(self);
@@ -168,6 +170,14 @@ impl Screen<'_> {
         }
         self.line(0, self.paint(BOLD, CLAIM));
         self.table(&CLAIM_COLUMNS, report.claim_rows().into_iter().map(Vec::from).collect());
+        self.gap();
+    }
+
+    fn second_runs(&mut self, report: &Report) {
+        let Some(summary) = report.second_runs.summary() else { return };
+        self.line(0, self.paint(BOLD, &summary));
+        let rows = report.second_runs.rows().into_iter().map(Vec::from);
+        self.table(&SECOND_RUN_COLUMNS, rows.collect());
         self.gap();
     }
 

@@ -174,6 +174,7 @@ fn run(scenario: &str, mut events: Vec<(u64, What)>) -> Run {
         checks: Vec::new(),
         scenario: scenario.to_owned(),
         about: "A lost notification costs the duplicate one poll".to_owned(),
+        forbidden_second_runs: Vec::new(),
         generated: scenario.starts_with("seed"),
         world: WorldKind::Simulated,
         pair: PAIR,
@@ -188,6 +189,7 @@ fn run(scenario: &str, mut events: Vec<(u64, What)>) -> Run {
         verdict: Verdict::Pass,
         reason: None,
         violations: Vec::new(),
+        second_runs: Vec::new(),
         waits: Vec::new(),
         situations: BTreeSet::new(),
     };
