@@ -20,6 +20,8 @@ pub mod search;
 
 #[cfg(feature = "live")]
 pub mod live;
+#[cfg(feature = "cli")]
+pub mod service;
 pub mod simulated;
 
 pub mod mutants;

@@ -25,6 +25,7 @@ macro_rules! flag_values {
     )+};
 }
 flag_values!(Database, Notifier, Placeable);
+flag_values!(crate::service::Check);
 
 #[derive(clap::Args)]
 pub struct Pairs {

@@ -16,42 +16,58 @@ macro_rules! files {
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  idemlab init\n  idemlab init python my-subject")]
 pub struct Args {
-    #[arg(value_enum, default_value_t = Language::Node)]
-    language: Language,
+    #[arg(value_enum, default_value_t = Kind::Node)]
+    starter: Kind,
     /// Where to write; no file that is there is overwritten
     #[arg(value_name = "DIR", default_value = ".")]
     folder: PathBuf,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Language {
+enum Kind {
     Node,
     Python,
+    /// For a service that is already running
+    Service,
 }
 
 struct Starter {
     /// Names and contents.
     files: &'static [(&'static str, &'static str)],
-    install: &'static str,
-    server: &'static str,
+    /// The commands that lead to a first verdict.
+    commands: &'static [&'static str],
+    then: &'static str,
 }
+
+const CONFORM: &str = "idemlab conform --profile idemlab.toml --store valkey --notifier valkey";
 
 const NODE: Starter = Starter {
     files: files!("node": "idemlab.toml", "package.json", "server.mjs", "idempotency.mjs", "protocol.mjs", "connection.mjs", "stores.mjs", "notifiers.mjs"),
-    install: "npm install",
-    server: "server.mjs",
+    commands: &["npm install", CONFORM],
+    then: "put your library where server.mjs says YOUR LIBRARY, and its choices in idemlab.toml",
 };
 
 const PYTHON: Starter = Starter {
     files: files!("python": "idemlab.toml", "requirements.txt", "server.py", "idempotency.py", "protocol.py", "on_postgres.py", "on_valkey.py"),
-    install: "python3 -m venv .venv && .venv/bin/pip install -r requirements.txt",
-    server: "server.py",
+    commands: &["python3 -m venv .venv && .venv/bin/pip install -r requirements.txt", CONFORM],
+    then: "put your library where server.py says YOUR LIBRARY, and its choices in idemlab.toml",
 };
 
-pub fn run(Args { language, folder }: Args) -> Result<ExitCode, Error> {
-    let Starter { files, install, server } = match language {
-        Language::Node => NODE,
-        Language::Python => PYTHON,
+const SERVICE: Starter = Starter {
+    files: files!("service": "idemlab.toml", "demo.py"),
+    commands: &[
+        "python3 demo.py    # in another terminal",
+        "idemlab service --profile idemlab.toml --dry-run",
+        "idemlab service --profile idemlab.toml",
+    ],
+    then: "put your own service's URL, sample request and headers in idemlab.toml",
+};
+
+pub fn run(Args { starter, folder }: Args) -> Result<ExitCode, Error> {
+    let Starter { files, commands, then } = match starter {
+        Kind::Node => NODE,
+        Kind::Python => PYTHON,
+        Kind::Service => SERVICE,
     };
     if let Some(taken) =
         files.iter().map(|(name, _)| folder.join(name)).find(|path| path.symlink_metadata().is_ok())
@@ -70,10 +86,9 @@ pub fn run(Args { language, folder }: Args) -> Result<ExitCode, Error> {
         true => String::new(),
         false => format!("  {}\n", shell_words(["cd", &folder.to_string_lossy()])),
     };
+    let commands = commands.join("\n  ");
     print(format!(
-        "Wrote a profile and a working server. For a first verdict:\n\n{enter}  {install}\n  \
-         idemlab conform --profile idemlab.toml --store valkey --notifier valkey\n\n\
-         Then put your library where {server} says YOUR LIBRARY, and its choices in idemlab.toml.\n"
+        "Wrote a profile and a working server. For a first verdict:\n\n{enter}  {commands}\n\nThen {then}.\n"
     ))?;
     Ok(ExitCode::SUCCESS)
 }

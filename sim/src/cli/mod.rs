@@ -14,6 +14,7 @@ mod list;
 mod mutants;
 mod output;
 mod serve;
+mod service;
 mod sim;
 mod soak;
 
@@ -60,6 +61,7 @@ struct Cli {
 enum Command {
     Sim(sim::Args),
     Conform(Box<conform::Args>),
+    Service(service::Args),
     Explore(Box<explore::Args>),
     Mutants(mutants::Args),
     Bench(Box<bench::Args>),
@@ -84,6 +86,7 @@ pub fn main() -> ExitCode {
     let outcome = match cli.command.unwrap_or_else(|| Command::Sim(cli.bare.into())) {
         Command::Sim(args) => sim::run(args),
         Command::Conform(args) => conform::run(*args),
+        Command::Service(args) => service::run(args),
         Command::Serve(args) => serve::run(args),
         Command::Explore(args) => explore::run(*args),
         Command::Mutants(args) => mutants::run(args),

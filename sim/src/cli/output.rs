@@ -74,12 +74,16 @@ impl Output {
             true => print_json(&report.json())?,
             false => print(report.terminal(saved_in, wants_colour()))?,
         }
-        Ok(ExitCode::from(match report.verdict() {
-            Verdict::Pass | Verdict::Known | Verdict::NotApplicable => 0,
-            Verdict::Fail => 1,
-            Verdict::Inconclusive => 3,
-        }))
+        Ok(exit_status(report.verdict()))
     }
+}
+
+pub fn exit_status(verdict: Verdict) -> ExitCode {
+    ExitCode::from(match verdict {
+        Verdict::Pass | Verdict::Known | Verdict::NotApplicable => 0,
+        Verdict::Fail => 1,
+        Verdict::Inconclusive => 3,
+    })
 }
 
 /// Tries a write in `folder`, or where it would be made. It leaves nothing behind.

@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 pub use statuses::Statuses;
 
 use crate::source::{FileError, Source, with_nearest_name};
-use crate::terms::{Database, Method, Notifier, Pair, Size, named};
+use crate::terms::{Database, Method, Notifier, Pair, Size, named, shell_words};
 
 /// No gap, deadline or grain in a profile may be longer: scenarios have to outwait them.
 const MAX_DURATION: Duration = Duration::from_secs(600);
@@ -134,6 +134,12 @@ impl Profile {
     /// Reads and checks a profile.
     pub fn load(path: &Path) -> Result<Self, FileError> {
         let source = Source::read(path)?;
+        let keys: toml::Table = source.parse()?;
+        if keys.contains_key("url") && !keys.contains_key("command") {
+            let command = shell_words(["idemlab", "service", "--profile", &source.name]);
+            let problem = format!("this describes a running service; check it with `{command}`");
+            return Err(source.error_at_key("url", problem));
+        }
         let mut profile: Self = source.parse()?;
         profile.check().map_err(|(key, problem)| source.error_at_key(key, problem))?;
         let file = std::path::absolute(path).map_err(|error| source.error(error))?;

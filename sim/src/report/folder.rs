@@ -37,6 +37,24 @@ pub fn check_folder(out: &Path) -> Result<(), FileError> {
     refuse_foreign(out, &made_earlier(out)?, FIXED)
 }
 
+/// Saves a report that is only these names and texts, in place of an earlier one.
+pub fn save_files(out: &Path, files: &[(&str, String)]) -> Result<(), FileError> {
+    make_room(out, &Vec::from_iter(files.iter().map(|(name, _)| (*name).to_owned())))?;
+    files.iter().try_for_each(|(name, text)| write(out, name, text))
+}
+
+/// Removes the earlier report, and lists `files` as the next one's.
+fn make_room(out: &Path, files: &[String]) -> Result<(), FileError> {
+    let earlier = made_earlier(out)?;
+    refuse_foreign(out, &earlier, files.iter().map(String::as_str))?;
+    for file in earlier.iter().map(|file| out.join(file)) {
+        unless(ErrorKind::NotFound, fs::remove_file(&file)).map_err(at(&file))?;
+    }
+    // The list comes first, so that the next report clears up after a save that was cut short.
+    let list = format!("{LIST_HEADING}\n{}\n", files.join("\n"));
+    fs::create_dir_all(out).and_then(|()| fs::write(out.join(LIST), list)).map_err(at(out))
+}
+
 impl Report {
     /// Writes the report into the folder `out`, in place of an earlier one. If a file that no
     /// report made is in the way, it changes nothing.
@@ -47,14 +65,7 @@ impl Report {
         let loads = Self::load_plots(&listed);
         let of_all = FIXED.into_iter().chain(loads.as_ref().map(|_| LOADS)).map(String::from);
         let files = Vec::from_iter(of_all.chain(of_runs.flatten()));
-        let earlier = made_earlier(out)?;
-        refuse_foreign(out, &earlier, files.iter().map(String::as_str))?;
-        for file in earlier.iter().map(|file| out.join(file)) {
-            unless(ErrorKind::NotFound, fs::remove_file(&file)).map_err(at(&file))?;
-        }
-        // The list comes first, so that the next report clears up after a save that was cut short.
-        let list = format!("{LIST_HEADING}\n{}\n", files.join("\n"));
-        fs::create_dir_all(out).and_then(|()| fs::write(out.join(LIST), list)).map_err(at(out))?;
+        make_room(out, &files)?;
         runs().try_for_each(|run| save_run(out, run))?;
         write(out, "report.json", &format!("{:#}\n", self.json()))?;
         write(out, "junit.xml", &self.junit(&listed))?;

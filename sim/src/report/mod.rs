@@ -36,7 +36,7 @@ pub use baseline::{Baseline, Failure};
 use extent::Extent;
 pub use extent::Shard;
 pub(crate) use findings::FirstFailure;
-pub use folder::check_folder;
+pub use folder::{check_folder, save_files};
 use results::{Entry, Results};
 use second_runs::SecondRuns;
 use serde::{Deserialize, Serialize};

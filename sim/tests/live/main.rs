@@ -13,6 +13,7 @@ mod measures;
 mod mutants;
 mod replays;
 mod search;
+mod service;
 mod set_up;
 mod supervised;
 mod supplied;
@@ -22,6 +23,7 @@ fn main() -> std::process::ExitCode {
     let areas = [
         verdicts::trials(),
         replays::trials(),
+        service::trials(),
         set_up::trials(),
         clean_up::trials(),
         fleets::trials(),

@@ -1,0 +1,1 @@
+../../../examples/subjects/service/demo.py
