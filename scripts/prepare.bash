@@ -15,6 +15,7 @@ needs=(
     "chromium  -              chromium"
     "npm       nodejs         nodejs npm"
     "python    python         python3-venv"
+    "go        -              golang-go golang-github-jackc-pgx-v4-dev golang-github-gomodule-redigo-dev"
 )
 
 on_path() { command -v "$@" >/dev/null; }
@@ -25,6 +26,8 @@ is_met() {
     valkey) [[ ${IDEMLAB_VALKEY_SERVER-} ]] || on_path valkey-server redis-server ;;
     chromium) on_path chromium chromium-browser google-chrome ;;
     python) python3 -c 'import ensurepip, venv' 2>/dev/null ;;
+    # Without Debian's copies of the modules, Go downloads them.
+    go) on_path go && { [[ -d /usr/share/gocode/src/github.com/jackc/pgx/v4 ]] || ((EUID != 0)) || ! on_path apt-get; } ;;
     *) on_path "$1" ;;
     esac
 }

@@ -7,8 +7,8 @@ use std::process::ExitCode;
 use super::{Error, print, shell_words};
 
 macro_rules! files {
-    ($folder:literal: $($name:literal),+) => {
-        &[$(($name, include_str!(concat!("../../starters/", $folder, "/", $name)))),+]
+    ($folder:literal: $($name:literal),+ $(; $more:expr)?) => {
+        &[$(($name, include_str!(concat!("../../starters/", $folder, "/", $name)))),+ $(, $more)?]
     };
 }
 
@@ -27,6 +27,8 @@ pub struct Args {
 enum Kind {
     Node,
     Python,
+    Go,
+    Rust,
     /// For a service that is already running
     Service,
 }
@@ -53,6 +55,23 @@ const PYTHON: Starter = Starter {
     then: "put your library where server.py says YOUR LIBRARY, and its choices in idemlab.toml",
 };
 
+const GO: Starter = Starter {
+    files: files!("go": "idemlab.toml", "go.mod", "main.go", "idempotency.go", "protocol.go", "connections.go", "stores.go", "notifiers.go"),
+    commands: &["go mod tidy && go build -o subject .", CONFORM],
+    then: "put your library where main.go says YOUR LIBRARY, and its choices in idemlab.toml",
+};
+
+/// The link has another name, since `cargo package` leaves out a folder that holds a `Cargo.toml`.
+/// The empty table lets the starter build inside somebody's workspace.
+const MANIFEST: &str =
+    concat!(include_str!("../../starters/rust/manifest.toml"), "\n[workspace]\n");
+
+const RUST: Starter = Starter {
+    files: files!("rust": "idemlab.toml", "rustfmt.toml", "src/main.rs", "src/idempotency.rs", "src/protocol.rs", "src/connections.rs", "src/stores.rs", "src/notifiers.rs"; ("Cargo.toml", MANIFEST)),
+    commands: &["cargo build", CONFORM],
+    then: "put your library where src/main.rs says YOUR LIBRARY, and its choices in idemlab.toml",
+};
+
 const SERVICE: Starter = Starter {
     files: files!("service": "idemlab.toml", "demo.py"),
     commands: &[
@@ -67,6 +86,8 @@ pub fn run(Args { starter, folder }: Args) -> Result<ExitCode, Error> {
     let Starter { files, commands, then } = match starter {
         Kind::Node => NODE,
         Kind::Python => PYTHON,
+        Kind::Go => GO,
+        Kind::Rust => RUST,
         Kind::Service => SERVICE,
     };
     if let Some(taken) =
@@ -76,10 +97,14 @@ pub fn run(Args { starter, folder }: Args) -> Result<ExitCode, Error> {
             "nothing was written. Name an empty folder, as in `idemlab init node my-subject`";
         return Err(format!("{} is already there, so {advice}", taken.display()).into());
     }
-    fs::create_dir_all(&folder)
-        .and_then(|()| {
-            files.iter().try_for_each(|(name, content)| fs::write(folder.join(name), content))
-        })
+    let write = |(name, content): &(&str, &str)| {
+        let path = folder.join(name);
+        fs::create_dir_all(path.parent().unwrap_or(&folder))?;
+        fs::write(&path, content)
+    };
+    files
+        .iter()
+        .try_for_each(write)
         .map_err(|error| format!("could not write in {}: {error}", folder.display()))?;
 
     let enter = match folder.as_os_str() == "." {

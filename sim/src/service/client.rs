@@ -9,10 +9,10 @@ use http::{HeaderValue, Request, Response};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper_util::rt::TokioIo;
 use idemkeys::BoxError;
+use rustls::{ClientConfig, RootCertStore};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
-use rustls::{ClientConfig, RootCertStore};
 use url::{Position, Url};
 
 use super::profile::{Template, UNIQUE};
@@ -53,7 +53,11 @@ impl Client {
     }
 
     /// Fills `template` in.
-    pub fn request(&self, template: &Template, unique: &str) -> Result<Request<Full<Bytes>>, BoxError> {
+    pub fn request(
+        &self,
+        template: &Template,
+        unique: &str,
+    ) -> Result<Request<Full<Bytes>>, BoxError> {
         let fill = |text: &str| text.replace(UNIQUE, unique);
         let url = self.origin.join(&fill(&template.url.sent))?;
         let mut request = Request::builder()
@@ -78,7 +82,8 @@ pub(super) async fn exchange(
     stream: impl Stream,
     request: Request<Full<Bytes>>,
 ) -> Result<Response<Bytes>, BoxError> {
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+    let (mut sender, connection) =
+        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     let answer = async move {
         let (head, body) = sender.send_request(request).await?.into_parts();
         let body = Limited::new(body, MAX_RESPONSE_BYTES).collect().await?;

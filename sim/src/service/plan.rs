@@ -120,7 +120,8 @@ impl Step {
 impl Round {
     pub fn steps(self) -> Vec<Step> {
         let manner = Manner::Copies(1);
-        let keyed = |name, key| Step { name, key, has_other_body: false, is_other_caller: false, manner };
+        let keyed =
+            |name, key| Step { name, key, has_other_body: false, is_other_caller: false, manner };
         let plain = |name| keyed(name, Key::Bare);
         let other_body = |name| Step { has_other_body: true, ..plain(name) };
         let (first, retry) = (plain("the first request"), plain("its retry"));
@@ -129,15 +130,25 @@ impl Round {
             Self::TwoKeys => vec![first, keyed("the same under another key", Key::Second)],
             Self::Retry => vec![first, retry, plain("a second retry")],
             Self::AtOnce => {
-                vec![Step { manner: Manner::Copies(AT_ONCE), ..plain("a duplicate") }, plain("a later retry")]
+                vec![
+                    Step { manner: Manner::Copies(AT_ONCE), ..plain("a duplicate") },
+                    plain("a later retry"),
+                ]
             }
             Self::OtherBodyAlone => vec![other_body("the other body under a new key")],
             Self::OtherBody => vec![first, other_body("the other body under that key"), retry],
             Self::OtherCaller => {
-                vec![first, Step { is_other_caller: true, ..plain("the other caller's equal request") }, retry]
+                vec![
+                    first,
+                    Step { is_other_caller: true, ..plain("the other caller's equal request") },
+                    retry,
+                ]
             }
             Self::OtherCallerAndBody => {
-                vec![first, Step { is_other_caller: true, ..other_body("the other caller's other body") }]
+                vec![
+                    first,
+                    Step { is_other_caller: true, ..other_body("the other caller's other body") },
+                ]
             }
             Self::Quoted => vec![first, keyed("its retry with the key in quotes", Key::Quoted)],
             Self::Malformed => vec![
@@ -150,7 +161,10 @@ impl Round {
                 keyed("one that differs in its last byte", Key::Long(255, 'b')),
             ],
             Self::HangUp(percent) => vec![
-                Step { manner: Manner::HangsUp(percent), ..plain("a request whose client hangs up") },
+                Step {
+                    manner: Manner::HangsUp(percent),
+                    ..plain("a request whose client hangs up")
+                },
                 Step { manner: Manner::Persists, ..retry },
             ],
         }
@@ -158,7 +172,10 @@ impl Round {
 
     /// Whether the effects are counted before and after it.
     pub fn is_counted(self) -> bool {
-        !matches!(self, Self::OtherBodyAlone | Self::OtherCallerAndBody | Self::Malformed | Self::TwoKeys)
+        !matches!(
+            self,
+            Self::OtherBodyAlone | Self::OtherCallerAndBody | Self::Malformed | Self::TwoKeys
+        )
     }
 }
 
@@ -178,7 +195,8 @@ impl<'a> Plan<'a> {
         let mut left_out = Vec::new();
         for &check in Check::ALL {
             let is_asked_for = only.is_empty() || only.contains(&check);
-            match if is_asked_for { rounds_of(check, profile) } else { Err("it was not asked for") } {
+            match if is_asked_for { rounds_of(check, profile) } else { Err("it was not asked for") }
+            {
                 Ok(its) => rounds.extend(its.into_iter().map(|round| (Some(check), round))),
                 Err(reason) => left_out.push((check, reason)),
             }
@@ -199,9 +217,16 @@ impl<'a> Plan<'a> {
         let (sent, counts) = self.most_requests();
         let target = |it: &Template| format!("{} {}", it.method, it.url.shown);
         let counting = self.profile.effects.as_ref().map(|effects| {
-            format!(", and {counts} to {} on the same host to count effects", target(&effects.request))
+            format!(
+                ", and {counts} to {} on the same host to count effects",
+                target(&effects.request)
+            )
         });
-        format!("At most {sent} requests to {}{}.", target(&self.profile.sample), counting.unwrap_or_default())
+        format!(
+            "At most {sent} requests to {}{}.",
+            target(&self.profile.sample),
+            counting.unwrap_or_default()
+        )
     }
 
     /// All that would be sent, with no secret in it.
@@ -211,10 +236,14 @@ impl<'a> Plan<'a> {
         let headers = |headers: &super::profile::Headers| {
             Vec::from_iter(headers.iter().map(|(name, value)| format!("  {name}: {}", value.shown)))
         };
-        lines.push(format!("The sample, with a new UUID in `{}` for each round:", profile.key_header));
+        lines.push(format!(
+            "The sample, with a new UUID in `{}` for each round:",
+            profile.key_header
+        ));
         lines.extend(headers(&profile.sample.headers));
         lines.push(format!("  {}", profile.sample.body.shown));
-        lines.extend(profile.other_body.iter().map(|it| format!("The other body:\n  {}", it.shown)));
+        lines
+            .extend(profile.other_body.iter().map(|it| format!("The other body:\n  {}", it.shown)));
         lines.extend((!profile.other_caller.is_empty()).then(|| "The other caller:".to_owned()));
         lines.extend(headers(&profile.other_caller));
         lines.push("\nThe rounds. Each may make the service do its real work:".to_owned());
@@ -227,7 +256,9 @@ impl<'a> Plan<'a> {
             let steps = Vec::from_iter(round.steps().iter().map(step)).join("; ");
             lines.push(format!("  {:22} {steps}", check.map_or("(to begin with)", Check::name)));
         }
-        lines.extend(self.left_out.iter().map(|(check, why)| format!("  {check:22} left out: {why}")));
+        lines.extend(
+            self.left_out.iter().map(|(check, why)| format!("  {check:22} left out: {why}")),
+        );
         lines.join("\n") + "\n"
     }
 }
@@ -239,8 +270,12 @@ fn rounds_of(check: Check, profile: &ServiceProfile) -> Result<Vec<Round>, &'sta
         Check::ConcurrentDuplicates => vec![Round::AtOnce; 2],
         Check::Mismatch if !has_other_body => return Err("the profile has no `other_body`"),
         Check::Mismatch => vec![Round::OtherBodyAlone, Round::OtherBody],
-        Check::Scopes if !behaviour.scoped => return Err("all callers share one set of keys (scoped)"),
-        Check::Scopes if profile.other_caller.is_empty() => return Err("the profile has no [other_caller]"),
+        Check::Scopes if !behaviour.scoped => {
+            return Err("all callers share one set of keys (scoped)");
+        }
+        Check::Scopes if profile.other_caller.is_empty() => {
+            return Err("the profile has no [other_caller]");
+        }
         Check::Scopes if has_other_body => vec![Round::OtherCaller, Round::OtherCallerAndBody],
         Check::Scopes => vec![Round::OtherCaller],
         Check::KeySyntax if behaviour.key_syntax != KeySyntax::Spec => {

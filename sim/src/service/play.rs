@@ -147,17 +147,23 @@ impl Player<'_> {
             for attempt in 0..tries {
                 // Each gap is four times the last, and the last try comes as `timeout` ends.
                 if attempt > 0 {
-                    sleep_until(began + self.profile.timeout / 4_u32.pow((tries - 1 - attempt) as u32)).await;
+                    sleep_until(
+                        began + self.profile.timeout / 4_u32.pow((tries - 1 - attempt) as u32),
+                    )
+                    .await;
                 }
                 exchanges.extend(self.send(&step, &key, &unique, began).await);
-                if exchanges.last().and_then(Exchange::status) != Some(self.profile.behaviour.conflict_status) {
+                if exchanges.last().and_then(Exchange::status)
+                    != Some(self.profile.behaviour.conflict_status)
+                {
                     break;
                 }
             }
         }
         if let Some(effects) = effects {
             // The run that nobody waited for may still be going.
-            let unseen = if matches!(round, Round::HangUp(_)) { self.run_time } else { Duration::ZERO };
+            let unseen =
+                if matches!(round, Round::HangUp(_)) { self.run_time } else { Duration::ZERO };
             sleep(effects.settles_within + unseen).await;
         }
         let after = self.count_or_doubt(effects.filter(|_| before.is_some()), &unique).await;
@@ -172,25 +178,46 @@ impl Player<'_> {
         let send = async |stream: Result<Box<dyn client::Stream>, String>| {
             let sent = Instant::now();
             let outcome = self.in_time(async {
-                let (stream, mut request) = (stream?, self.client.request(&step.template(self.profile), unique)?);
-                request.headers_mut().insert(HeaderName::try_from(&self.profile.key_header)?, key.parse()?);
+                let (stream, mut request) =
+                    (stream?, self.client.request(&step.template(self.profile), unique)?);
+                request
+                    .headers_mut()
+                    .insert(HeaderName::try_from(&self.profile.key_header)?, key.parse()?);
                 self.requests.update(|count| count + 1);
                 let Manner::HangsUp(percent) = step.manner else {
                     return client::exchange(stream, request).await.map(Outcome::Answered);
                 };
-                client::hang_up(stream, request, SOONEST_HANG_UP.max(self.run_time * percent / 100)).await;
+                client::hang_up(
+                    stream,
+                    request,
+                    SOONEST_HANG_UP.max(self.run_time * percent / 100),
+                )
+                .await;
                 Ok(Outcome::HungUp)
             });
             let outcome = outcome.await.unwrap_or_else(Outcome::Failed);
-            Exchange { name: step.name, key: key.to_owned(), sent: sent - began, took: sent.elapsed(), outcome }
+            Exchange {
+                name: step.name,
+                key: key.to_owned(),
+                sent: sent - began,
+                took: sent.elapsed(),
+                outcome,
+            }
         };
         join_all(streams.into_iter().map(send)).await
     }
 
-    async fn in_time<T>(&self, work: impl Future<Output = Result<T, BoxError>>) -> Result<T, String> {
+    async fn in_time<T>(
+        &self,
+        work: impl Future<Output = Result<T, BoxError>>,
+    ) -> Result<T, String> {
         let ServiceProfile { timeout: limit, secrets, .. } = self.profile;
-        let late = |_| format!("it took longer than `timeout`, which is {}", duration::spell(*limit));
-        timeout(*limit, work).await.map_err(late)?.map_err(|error| secrets.mask(&client::explain(&error)))
+        let late =
+            |_| format!("it took longer than `timeout`, which is {}", duration::spell(*limit));
+        timeout(*limit, work)
+            .await
+            .map_err(late)?
+            .map_err(|error| secrets.mask(&client::explain(&error)))
     }
 
     async fn watch_count(&mut self) -> Result<(), String> {
@@ -215,11 +242,13 @@ impl Player<'_> {
     async fn count(&self, effects: &Effects, unique: &str) -> Result<i64, String> {
         let problem = |what: String| format!("the request under [effects] {what}");
         let response = self.in_time(async {
-            let (stream, request) = (self.client.connect().await?, self.client.request(&effects.request, unique)?);
+            let (stream, request) =
+                (self.client.connect().await?, self.client.request(&effects.request, unique)?);
             self.requests.update(|count| count + 1);
             client::exchange(stream, request).await
         });
-        let response = response.await.map_err(|reason| problem(format!("got no answer: {reason}")))?;
+        let response =
+            response.await.map_err(|reason| problem(format!("got no answer: {reason}")))?;
         let json = serde_json::from_slice::<Value>(response.body()).ok();
         let count = json.filter(|_| response.status().is_success()).and_then(|json| {
             match json.pointer(&effects.pointer)? {
@@ -230,7 +259,9 @@ impl Player<'_> {
         });
         count.ok_or_else(|| {
             let got = describe(&response, self.profile);
-            problem(format!("got {got}. It must succeed, with a whole number or an array at `pointer`"))
+            problem(format!(
+                "got {got}. It must succeed, with a whole number or an array at `pointer`"
+            ))
         })
     }
 }

@@ -127,12 +127,22 @@ impl ServiceProfile {
         let differs = other_body.as_ref().is_none_or(|other| other.sent != body.sent);
         require(differs, "other_body", "must differ from `body`")?;
 
-        let origin = Url::parse(&url.sent).map_err(|it| refusal("url", format!("is no URL: {it}")))?;
-        require(matches!(origin.scheme(), "http" | "https"), "url", "must begin with http:// or https://")?;
+        let origin =
+            Url::parse(&url.sent).map_err(|it| refusal("url", format!("is no URL: {it}")))?;
+        require(
+            matches!(origin.scheme(), "http" | "https"),
+            "url",
+            "must begin with http:// or https://",
+        )?;
         let has_no_user = origin.username().is_empty() && origin.password().is_none();
-        require(has_no_user, "url", "must not hold credentials; put `authorization` under [headers]")?;
+        require(
+            has_no_user,
+            "url",
+            "must not hold credentials; put `authorization` under [headers]",
+        )?;
 
-        let key_header = file.key_header.unwrap_or("Idempotency-Key".to_owned()).to_ascii_lowercase();
+        let key_header =
+            file.key_header.unwrap_or("Idempotency-Key".to_owned()).to_ascii_lowercase();
         require(HeaderName::try_from(&key_header).is_ok(), "key_header", "is not a header's name")?;
         let mut read = |table| headers(table, &key_header, &mut secrets);
         let (headers_of_sample, other_caller) = (read(file.headers)?, read(file.other_caller)?);
@@ -140,7 +150,11 @@ impl ServiceProfile {
             headers_of_sample.get(name).is_none_or(|own| own.sent != other.sent)
         };
         let is_another = other_caller.is_empty() || other_caller.iter().any(is_other);
-        require(is_another, "other_caller", "has the same values as [headers], so it is the same caller")?;
+        require(
+            is_another,
+            "other_caller",
+            "has the same values as [headers], so it is the same caller",
+        )?;
         let method = method(file.method, Method::POST)?;
         let sample = Template { method, url, headers: headers_of_sample, body };
         let effects = file.effects.map(|it| it.read(&sample, &origin, &key_header, &mut secrets));
@@ -149,7 +163,11 @@ impl ServiceProfile {
         let is_fit = !timeout.is_zero() && timeout <= MAX_DURATION;
         require(is_fit, "timeout", "must be above zero, and 10 minutes at most")?;
         let are_pointers = file.ignored_fields.iter().all(|field| field.starts_with('/'));
-        require(are_pointers, "ignored_fields", "must list JSON pointers, such as \"/request_id\"")?;
+        require(
+            are_pointers,
+            "ignored_fields",
+            "must list JSON pointers, such as \"/request_id\"",
+        )?;
         Ok(Self {
             name: file.name.unwrap_or_else(|| "the service".to_owned()),
             effects: effects.transpose()?,
@@ -177,7 +195,11 @@ impl EffectsTable {
     ) -> Result<Effects, Refusal> {
         let url = secrets.expand(&self.url).map_err(|it| refusal("effects.url", it))?;
         let is_beside = origin.join(&url.sent).is_ok_and(|url| url.origin() == origin.origin());
-        require(is_beside, "effects.url", "must be a path, or have the scheme, host and port of `url`: requests go nowhere else")?;
+        require(
+            is_beside,
+            "effects.url",
+            "must be a path, or have the scheme, host and port of `url`: requests go nowhere else",
+        )?;
         let is_pointer = self.pointer.is_empty() || self.pointer.starts_with('/');
         require(is_pointer, "pointer", "must be a JSON pointer, such as \"/count\"")?;
         let settles_within = self.settles_within.unwrap_or(Duration::from_millis(100));
@@ -185,7 +207,8 @@ impl EffectsTable {
         let mut all = sample.headers.clone();
         all.extend(headers(self.headers, key_header, secrets)?);
         let body = secrets.expand(&self.body).map_err(|it| refusal("effects.body", it))?;
-        let request = Template { method: method(self.method, Method::GET)?, url, headers: all, body };
+        let request =
+            Template { method: method(self.method, Method::GET)?, url, headers: all, body };
         Ok(Effects { request, pointer: self.pointer, settles_within })
     }
 }

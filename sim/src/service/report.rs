@@ -17,7 +17,8 @@ const CANNOT_SHOW: [&str; 5] = [
     "That there is no race. The handler cannot be held, so duplicates and hang-ups may have missed a narrow window.",
     "That servers agree with each other. Every request may have reached the same one.",
 ];
-const WITHOUT_COUNT: &str = "A second run whose response nobody got, since effects were not counted.";
+const WITHOUT_COUNT: &str =
+    "A second run whose response nobody got, since effects were not counted.";
 
 /// The outcome of checking a running service. Nothing in it holds a secret.
 #[derive(Serialize)]
@@ -59,12 +60,15 @@ struct Violation {
 impl ServiceReport {
     pub(super) fn new(plan: &Plan<'_>, transcript: &Transcript) -> Self {
         let (profile, signs) = (plan.profile, Signs::new(plan.profile, transcript));
-        let results = Vec::from_iter(Check::ALL.iter().map(|&check| result(check, plan, transcript, &signs)));
+        let results =
+            Vec::from_iter(Check::ALL.iter().map(|&check| result(check, plan, transcript, &signs)));
         let is_blind = profile.effects.is_some() && !signs.counts();
-        let unmoved = "the sample request did not move the count. Check [effects], or raise `settles_within`";
+        let unmoved =
+            "the sample request did not move the count. Check [effects], or raise `settles_within`";
         let why = transcript.doubt.as_deref().unwrap_or(unmoved);
         let doubts = Vec::from_iter(is_blind.then(|| format!("Effects were not counted: {why}.")));
-        let verdicts = results.iter().map(|it| it.verdict).chain(is_blind.then_some(Verdict::Inconclusive));
+        let verdicts =
+            results.iter().map(|it| it.verdict).chain(is_blind.then_some(Verdict::Inconclusive));
         let given = [
             (signs.counts(), "the count of effects"),
             (signs.runs_differ, "responses that differ from run to run"),
@@ -76,11 +80,20 @@ impl ServiceReport {
             command: "service",
             subject: profile.secrets.mask(&profile.name),
             // A run that could check nothing has not passed.
-            verdict: verdicts.max().filter(|&it| it != Verdict::NotApplicable).unwrap_or(Verdict::Inconclusive),
+            verdict: verdicts
+                .max()
+                .filter(|&it| it != Verdict::NotApplicable)
+                .unwrap_or(Verdict::Inconclusive),
             requests_sent: transcript.requests,
             requests_allowed: sent + counts,
-            signs: given.into_iter().filter_map(|(is_given, sign)| is_given.then_some(sign)).collect(),
-            cannot_show: CANNOT_SHOW.into_iter().chain((!signs.counts()).then_some(WITHOUT_COUNT)).collect(),
+            signs: given
+                .into_iter()
+                .filter_map(|(is_given, sign)| is_given.then_some(sign))
+                .collect(),
+            cannot_show: CANNOT_SHOW
+                .into_iter()
+                .chain((!signs.counts()).then_some(WITHOUT_COUNT))
+                .collect(),
             bodies_withheld: profile.secrets.exist(),
             doubts,
             results,
@@ -105,7 +118,9 @@ impl ServiceReport {
             lines.push(format!("Runs were told apart by {}.", self.signs.join("; ")));
         }
         if self.bodies_withheld {
-            lines.push("Response bodies are not quoted, because they could echo a secret.".to_owned());
+            lines.push(
+                "Response bodies are not quoted, because they could echo a secret.".to_owned(),
+            );
         }
         lines.push("This mode cannot show the following; `idemlab conform` can.".to_owned());
         lines.extend(self.cannot_show.iter().map(|limit| format!("  - {limit}")));
@@ -132,12 +147,20 @@ impl ServiceReport {
                 Verdict::Inconclusive => TestCaseStatus::non_success(NonSuccessKind::Error),
                 Verdict::Fail => TestCaseStatus::non_success(NonSuccessKind::Failure),
             };
-            status.set_message(details.lines().next().unwrap_or_default()).set_description(&details);
+            status
+                .set_message(details.lines().next().unwrap_or_default())
+                .set_description(&details);
             TestCase::new(name, status)
         };
         let mut suite = TestSuite::new(&self.subject);
-        suite.add_test_cases(self.results.iter().map(|it| case(it.check.name(), it.verdict, it.details().join("\n"))));
-        suite.add_test_cases(self.doubts.iter().map(|it| case("effects", Verdict::Inconclusive, it.clone())));
+        suite.add_test_cases(
+            self.results
+                .iter()
+                .map(|it| case(it.check.name(), it.verdict, it.details().join("\n"))),
+        );
+        suite.add_test_cases(
+            self.doubts.iter().map(|it| case("effects", Verdict::Inconclusive, it.clone())),
+        );
         suite.set_system_out(format!("This mode cannot show:\n{}", self.cannot_show.join("\n")));
         let mut report = quick_junit::Report::new("idemlab service");
         report.add_test_suite(suite).to_string().expect("writing to memory cannot fail")
@@ -156,7 +179,12 @@ impl CheckResult {
     }
 }
 
-fn result(check: Check, plan: &Plan<'_>, transcript: &Transcript, signs: &Signs<'_>) -> CheckResult {
+fn result(
+    check: Check,
+    plan: &Plan<'_>,
+    transcript: &Transcript,
+    signs: &Signs<'_>,
+) -> CheckResult {
     let (mut verdict, mut reason) = (Verdict::Pass, None);
     let (mut violations, mut first_wrong) = (Vec::<Violation>::new(), None);
     let rounds = Vec::from_iter(transcript.rounds.iter().filter(|it| it.check == Some(check)));
@@ -170,13 +198,17 @@ fn result(check: Check, plan: &Plan<'_>, transcript: &Transcript, signs: &Signs<
     let alone = transcript.rounds.iter().find(|it| it.round == Round::OtherBodyAlone);
     let is_other_body_invalid = alone.is_some_and(|it| !it.exchanges[0].succeeded());
     for &played in &rounds {
-        if is_other_body_invalid && matches!(played.round, Round::OtherBody | Round::OtherCallerAndBody) {
+        if is_other_body_invalid
+            && matches!(played.round, Round::OtherBody | Round::OtherCallerAndBody)
+        {
             continue;
         }
         match judge(signs, played) {
             Ok(()) => {}
             Err(Problem::Unseen(part)) => _ = reason.get_or_insert(part.to_owned()),
-            Err(Problem::Doubt(doubt)) => (verdict, reason) = (verdict.max(Verdict::Inconclusive), Some(doubt)),
+            Err(Problem::Doubt(doubt)) => {
+                (verdict, reason) = (verdict.max(Verdict::Inconclusive), Some(doubt))
+            }
             Err(Problem::Broken(rule, _)) if violations.iter().any(|it| it.rule == rule) => {}
             Err(Problem::Broken(rule, message)) => {
                 let known = plan.profile.known.get(&rule).cloned();

@@ -30,9 +30,11 @@ impl<'a> Signs<'a> {
         let unit = unit.filter(|&unit| unit != 0 && transcript.doubt.is_none());
         let mut signs = Self { profile, unit, runs_differ: false, marks: false };
         if let Some([one, other]) = round(Round::TwoKeys).map(|it| &it.exchanges[..]) {
-            signs.runs_differ = one.succeeded() && other.succeeded() && signs.difference(one, other).is_some();
+            signs.runs_differ =
+                one.succeeded() && other.succeeded() && signs.difference(one, other).is_some();
         }
-        signs.marks = transcript.rounds.iter().flat_map(|it| &it.exchanges).any(|it| signs.is_marked(it));
+        signs.marks =
+            transcript.rounds.iter().flat_map(|it| &it.exchanges).any(|it| signs.is_marked(it));
         signs
     }
 
@@ -55,16 +57,23 @@ impl<'a> Signs<'a> {
     /// A header that `replay` has and `first` lacks, and that looks like a mark.
     pub fn likely_mark(&self, first: &Exchange, replay: &Exchange) -> Option<String> {
         let (first, replay) = (first.response()?.headers(), replay.response()?.headers());
-        let is_likely = |name: &str| ["replay", "idempot", "cache"].iter().any(|it| name.contains(it));
+        let is_likely =
+            |name: &str| ["replay", "idempot", "cache"].iter().any(|it| name.contains(it));
         let mut names = replay.keys().filter(|name| first.get(*name) != replay.get(*name));
-        names.find(|name| is_likely(name.as_str())).map(|name| self.profile.secrets.mask(name.as_str()))
+        names
+            .find(|name| is_likely(name.as_str()))
+            .map(|name| self.profile.secrets.mask(name.as_str()))
     }
 
     /// The first part in which two answers differ.
     pub fn difference(&self, one: &Exchange, other: &Exchange) -> Option<String> {
         let (a, b) = (one.response()?, other.response()?);
         if a.status() != b.status() {
-            return Some(format!("the status ({} and {})", a.status().as_u16(), b.status().as_u16()));
+            return Some(format!(
+                "the status ({} and {})",
+                a.status().as_u16(),
+                b.status().as_u16()
+            ));
         }
         let behaviour = &self.profile.behaviour;
         let listed = match &behaviour.replayed_headers {
@@ -76,7 +85,8 @@ impl<'a> Signs<'a> {
             true => text.to_vec(),
             false => String::from_utf8_lossy(text).replace(&it.key, "").into_bytes(),
         };
-        let differs = |name: &&str| !a.headers().get_all(*name).iter().eq(b.headers().get_all(*name));
+        let differs =
+            |name: &&str| !a.headers().get_all(*name).iter().eq(b.headers().get_all(*name));
         let body = self.body_difference(&keyless(one, a.body()), &keyless(other, b.body()));
         body.or_else(|| listed.into_iter().find(differs).map(|name| format!("the header `{name}`")))
     }
@@ -91,8 +101,12 @@ impl<'a> Signs<'a> {
         match json(one).zip(json(other)).map(|(one, other)| differing_field(&one, &other)) {
             _ if one == other => None,
             Some(None) if behaviour.bodies == Bodies::Json || !ignored_fields.is_empty() => None,
-            Some(None) => Some("the spelling of equal JSON (`bodies = \"json\"` allows that)".to_owned()),
-            Some(Some(field)) if !field.is_empty() => Some(format!("the field `{}`", secrets.mask(&field))),
+            Some(None) => {
+                Some("the spelling of equal JSON (`bodies = \"json\"` allows that)".to_owned())
+            }
+            Some(Some(field)) if !field.is_empty() => {
+                Some(format!("the field `{}`", secrets.mask(&field)))
+            }
             _ => Some("the body".to_owned()),
         }
     }
@@ -100,10 +114,13 @@ impl<'a> Signs<'a> {
 
 /// A JSON pointer to the first difference. It stops at a name that may be data, such as a token.
 fn differing_field(one: &Value, other: &Value) -> Option<String> {
-    let is_word = |name: &str| name.len() <= 24 && name.chars().all(|it| it.is_ascii_alphabetic() || "_-".contains(it));
+    let is_word = |name: &str| {
+        name.len() <= 24 && name.chars().all(|it| it.is_ascii_alphabetic() || "_-".contains(it))
+    };
     let within = |(name, value): (&String, &Value)| {
         let inner = differing_field(value, other.get(name)?)?;
         Some(if is_word(name) { format!("/{name}{inner}") } else { String::new() })
     };
-    (one != other).then(|| one.as_object().and_then(|it| it.iter().find_map(within)).unwrap_or_default())
+    (one != other)
+        .then(|| one.as_object().and_then(|it| it.iter().find_map(within)).unwrap_or_default())
 }

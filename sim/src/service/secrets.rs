@@ -23,7 +23,8 @@ impl Secrets {
         let mut pieces = written.split("${");
         let mut sent = pieces.next().unwrap_or_default().to_owned();
         for piece in pieces {
-            let is_name = |name: &str| name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
+            let is_name =
+                |name: &str| name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
             let (name, rest) = piece
                 .split_once('}')
                 .filter(|(name, _)| !name.is_empty() && is_name(name))
@@ -31,7 +32,9 @@ impl Secrets {
             // A value that was read from a file often ends in a line break.
             let value = std::env::var(name).unwrap_or_default().trim().to_owned();
             if value.is_empty() {
-                return Err(format!("needs the environment variable {name}, which is unset or empty"));
+                return Err(format!(
+                    "needs the environment variable {name}, which is unset or empty"
+                ));
             }
             sent.extend([&value, rest]);
             self.0.push(value);

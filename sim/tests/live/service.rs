@@ -23,8 +23,8 @@ const BUGS: [(&str, &str, &str); 7] = [
 ];
 
 pub fn trials() -> Vec<Trial> {
-    let tests: [(&str, fn(&Desk)); 7] = [
-        ("the_starter_passes_within_its_stated_requests", passes),
+    let tests = [
+        ("the_starter_passes_within_its_stated_requests", passes as fn(&Desk)),
         ("https_needs_a_trusted_certificate", https),
         ("a_redirect_is_not_followed", redirect),
         ("an_echoed_secret_is_in_no_output", secrets),
@@ -53,7 +53,8 @@ impl Service {
         let mut command = Command::new("python3");
         command.args(["flawed.py", flaw]).current_dir(desk.path("")).stdout(Stdio::piped());
         let mut service = Self(command.spawn().unwrap());
-        let port = BufReader::new(service.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        let port =
+            BufReader::new(service.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         edit(desk, "127.0.0.1:8417", &format!("127.0.0.1:{port}"));
         service
     }
@@ -78,7 +79,10 @@ fn received(desk: &Desk) -> Vec<String> {
 
 fn passes(desk: &Desk) {
     let _service = Service::start(desk, "none");
-    assert_says(&desk.run(0, &[&SERVICE, &["--dry-run"]]), &["At most 52 requests to POST", "8 at once"]);
+    assert_says(
+        &desk.run(0, &[&SERVICE, &["--dry-run"]]),
+        &["At most 52 requests to POST", "8 at once"],
+    );
     assert!(received(desk).is_empty());
 
     let report = desk.json(0, &[&SERVICE]);
@@ -97,8 +101,12 @@ fn https(desk: &Desk) {
     desk.write("another.pem", &issue().cert.pem());
     let _service = Service::start(desk, "https");
     edit(desk, "http://", "https://");
-    let trusting = |file| desk.idemlab(&[&SERVICE, &["replay"]]).env("SSL_CERT_FILE", file).output().unwrap();
-    assert_says(&String::from_utf8_lossy(&trusting("another.pem").stderr), &["invalid peer certificate"]);
+    let trusting =
+        |file| desk.idemlab(&[&SERVICE, &["replay"]]).env("SSL_CERT_FILE", file).output().unwrap();
+    assert_says(
+        &String::from_utf8_lossy(&trusting("another.pem").stderr),
+        &["invalid peer certificate"],
+    );
     assert!(received(desk).is_empty());
     assert_eq!(trusting("certificate.pem").status.code(), Some(0));
 }
@@ -113,11 +121,22 @@ fn redirect(desk: &Desk) {
 fn secrets(desk: &Desk) {
     for (flaw, status) in [("echoes", 1), ("rejects", 2)] {
         let _service = Service::start(desk, flaw);
-        edit(desk, "# authorization = \"Bearer ${API_TOKEN}", "authorization = \"Bearer ${IDEMLAB_TEST_TOKEN}");
-        assert_says(&desk.run(2, &[&SERVICE]), &["idemlab.toml:", "IDEMLAB_TEST_TOKEN, which is unset"]);
+        edit(
+            desk,
+            "# authorization = \"Bearer ${API_TOKEN}",
+            "authorization = \"Bearer ${IDEMLAB_TEST_TOKEN}",
+        );
+        assert_says(
+            &desk.run(2, &[&SERVICE]),
+            &["idemlab.toml:", "IDEMLAB_TEST_TOKEN, which is unset"],
+        );
         let mut printed = Vec::new();
         for (more, status) in [("--dry-run", 0), ("--json", status), ("mismatch", status)] {
-            let output = desk.idemlab(&[&SERVICE, &["replay", more]]).env("IDEMLAB_TEST_TOKEN", TOKEN).output().unwrap();
+            let output = desk
+                .idemlab(&[&SERVICE, &["replay", more]])
+                .env("IDEMLAB_TEST_TOKEN", TOKEN)
+                .output()
+                .unwrap();
             assert_eq!(output.status.code(), Some(status), "{output:?}");
             printed.extend([output.stdout, output.stderr].concat());
         }
@@ -130,7 +149,9 @@ fn secrets(desk: &Desk) {
             assert!(!printed.contains(piece), "{piece} is in:\n{printed}");
         }
         assert!(received(desk).last().unwrap().ends_with(TOKEN));
-        ["idemlab.toml", "demo.py"].iter().for_each(|file| fs::remove_file(desk.path(file)).unwrap());
+        ["idemlab.toml", "demo.py"]
+            .iter()
+            .for_each(|file| fs::remove_file(desk.path(file)).unwrap());
     }
 }
 
@@ -143,12 +164,18 @@ fn changed_replay(desk: &Desk) {
 
 fn busy_count(desk: &Desk) {
     let _service = Service::start(desk, "busy");
-    assert_says(&desk.run(3, &[&SERVICE, &["replay"]]), &["the count moved while nothing was being sent"]);
+    assert_says(
+        &desk.run(3, &[&SERVICE, &["replay"]]),
+        &["the count moved while nothing was being sent"],
+    );
 }
 
 fn bad_profiles(desk: &Desk) {
     let _service = Service::start(desk, "none");
-    assert_says(&desk.run(2, &[&["conform", "--profile", "idemlab.toml"]]), &["idemlab service --profile"]);
+    assert_says(
+        &desk.run(2, &[&["conform", "--profile", "idemlab.toml"]]),
+        &["idemlab service --profile"],
+    );
     let sound = fs::read_to_string(desk.path("idemlab.toml")).unwrap();
     for (old, new, message) in [
         ("\"/orders?", "\"//127.0.0.1:1/orders?", "requests go nowhere else"),

@@ -120,6 +120,11 @@ fn init_writes_a_starter_and_never_overwrites() {
     assert!(folder.idemlab("init python 'my subject'").out.contains("cd 'my subject'"));
     assert!(folder.read("my subject/server.py").contains("YOUR LIBRARY"));
 
+    for (starter, server) in [("go", "main.go"), ("rust", "src/main.rs")] {
+        assert!(folder.idemlab(&format!("init {starter} {starter}")).out.contains(server));
+        assert!(folder.read(&format!("{starter}/{server}")).contains("YOUR LIBRARY"));
+    }
+
     folder.write("package.json", "mine");
     assert!(folder.refusal("init").contains("package.json is already there"));
     assert_eq!(folder.read("package.json"), "mine");

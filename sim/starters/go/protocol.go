@@ -1,0 +1,1 @@
+../../../examples/subjects/go/protocol.go

@@ -1,0 +1,1 @@
+../../../../examples/subjects/rust/src/protocol.rs

@@ -1,0 +1,1 @@
+../../../../examples/subjects/rust/src/stores.rs
