@@ -13,6 +13,7 @@ needs=(
     "valkey    valkey-server  redis-server"
     "pgbouncer pgbouncer      pgbouncer"
     "chromium  -              chromium"
+    "faketime  -              faketime"
     "npm       nodejs         nodejs npm"
     "python    python         python3-venv"
     "go        -              golang-go golang-github-jackc-pgx-v4-dev golang-github-gomodule-redigo-dev"

@@ -3,10 +3,12 @@
 import asyncio
 import json
 from collections.abc import Callable
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from protocol import HEARTBEAT_SECONDS, NOTIFIER_DEADLINE_SECONDS, Claim, Record, Response
 from redis.asyncio import Redis
+from redis.commands.core import AsyncScript
+from redis.exceptions import ReadOnlyError
 
 CLAIM = """
 local time = redis.call('TIME')
@@ -32,15 +34,21 @@ RELEASE = IF_HELD.format("redis.call('DEL', KEYS[1])")
 class ValkeyStore:
     def __init__(self, url: str, prefix: str) -> None:
         self._prefix = prefix
-        scripts = map(Redis.from_url(url).register_script, (CLAIM, COMPLETE, RELEASE))
+        self._client = Redis.from_url(url)
+        scripts = map(self._client.register_script, (CLAIM, COMPLETE, RELEASE))
         self._claim, self._complete, self._release = scripts
 
-    def _keys(self, claim: Claim) -> list[str]:
-        return [f"{self._prefix}:{claim.identity.hex()}"]
+    async def _run(self, script: AsyncScript, claim: Claim, *values: str | int | bytes) -> Any:
+        try:
+            return await script([f"{self._prefix}:{claim.identity.hex()}"], values)
+        except ReadOnlyError:
+            # After a failover, only a new connection reaches the primary.
+            await self._client.connection_pool.disconnect(inuse_connections=False)
+            raise
 
     async def claim(self, claim: Claim) -> Record | None:
         values = (claim.fingerprint.hex(), claim.token, claim.lease_ms, claim.ttl_ms)
-        match await self._claim(self._keys(claim), values):
+        match await self._run(self._claim, claim, *values):
             case [held, status, headers, body]:
                 response = Response.stored(int(status), headers, body)
                 return Record(bytes.fromhex(held.decode()), response)
@@ -50,10 +58,10 @@ class ValkeyStore:
 
     async def complete(self, claim: Claim, response: Response) -> None:
         values = (claim.token, response.status, json.dumps(response.headers), response.body)
-        await self._complete(self._keys(claim), values)
+        await self._run(self._complete, claim, *values)
 
     async def release(self, claim: Claim) -> None:
-        await self._release(self._keys(claim), [claim.token])
+        await self._run(self._release, claim, claim.token)
 
 
 class ValkeyNotifier:

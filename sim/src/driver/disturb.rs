@@ -1,17 +1,13 @@
 //! The steps that set and end faults. Those on the wire are the fault layer's to carry out, and
 //! those on whole servers and databases the world's.
 
-use std::io;
-use std::rc::Rc;
-
-use futures_util::future::try_join_all;
-use tokio::sync::{Mutex, MutexGuard};
 use tokio_util::sync::CancellationToken;
 
-use super::{Control, DatabaseControl, Driver, Stage, World};
-use crate::history::{Event, FaultId, Setup, What};
+use super::disturbance::Disturbance;
+use super::{Driver, World};
+use crate::history::{Event, FaultId, What};
 use crate::scenario::Heal;
-use crate::terms::{Database, Fault, FaultKind, ServerId, Site};
+use crate::terms::{Fault, Site};
 
 /// A fault that has been set.
 pub(super) struct Armed {
@@ -21,28 +17,16 @@ pub(super) struct Armed {
     healing: Option<CancellationToken>,
 }
 
-/// A lock for each server and database, so that overlapping faults on one take turns.
-#[derive(Clone)]
-pub(super) struct Targets(Rc<[Mutex<()>]>);
-
-impl Targets {
-    pub fn new(setup: &Setup) -> Self {
-        Self((0..Database::ALL.len() + setup.servers.len()).map(|_| Mutex::new(())).collect())
-    }
-
-    async fn database(&self, database: Database) -> MutexGuard<'_, ()> {
-        self.0[database as usize].lock().await
-    }
-
-    async fn server(&self, server: ServerId) -> MutexGuard<'_, ()> {
-        self.0[Database::ALL.len() + usize::from(server) - 1].lock().await
-    }
-}
-
 impl<W: World> Driver<'_, W> {
     /// Sets a fault. One that the world carries out at once is in force when this returns.
     pub(super) async fn arm(&mut self, plan: &Fault) {
-        let plan = Fault { database: plan.database_in(self.setup.pair), ..plan.clone() };
+        let nth = if plan.each_nth { Some(self.round) } else { plan.nth };
+        for plan in plan.aimed_in(self.setup.pair) {
+            self.arm_aimed(Fault { nth, ..plan }).await;
+        }
+    }
+
+    async fn arm_aimed(&mut self, plan: Fault) {
         let key_of = plan.key_of.as_ref().map(|name| self.named[name][0]);
         let id = self.stage.faults.arm(plan.clone(), key_of);
         let healing = (plan.kind.site() >= Site::Database).then(CancellationToken::new);
@@ -116,84 +100,6 @@ impl<W: World> Driver<'_, W> {
                 recorder.find(|event| (event.what == What::FaultEnded { fault }).then_some(()));
             let patience = self.patience() + self.world.control_patience();
             let _ = tokio::time::timeout(patience, ended).await;
-        }
-    }
-}
-
-/// A fault on whole servers or a whole database.
-struct Disturbance<W> {
-    id: FaultId,
-    plan: Fault,
-    servers: Vec<ServerId>,
-    healing: CancellationToken,
-    in_force: CancellationToken,
-    stage: Stage,
-    world: Rc<W>,
-    targets: Targets,
-}
-
-impl<W: World> Disturbance<W> {
-    async fn carry_out(&self) -> io::Result<()> {
-        let began = What::FaultBegan { fault: self.id };
-        tokio::select! {
-            biased;
-            () = self.stage.recorder.find(|event| (event.what == began).then_some(())) => {}
-            () = self.healing.cancelled() => return Ok(()),
-        }
-        match self.plan.database {
-            Some(database) => self.on_database(database).await,
-            None => try_join_all(self.servers.iter().map(|&server| self.on_server(server)))
-                .await
-                .map(drop),
-        }
-    }
-
-    async fn on_database(&self, database: Database) -> io::Result<()> {
-        use DatabaseControl::*;
-        let (first, then) = match self.plan.kind {
-            FaultKind::LockTable => (Some(Lock), Unlock),
-            FaultKind::FillStore => (Some(Fill), MakeRoom),
-            FaultKind::FailOver => (None, FailOver),
-            FaultKind::WipeDatabase => (Some(Stop), StartEmpty),
-            _ => (Some(Stop), Start),
-        };
-        let _turn = self.targets.database(database).await;
-        self.servers.iter().for_each(|&server| self.record_hit(server));
-        if let Some(first) = first {
-            self.world.control_database(database, first).await?;
-        }
-        self.last().await;
-        self.world.control_database(database, then).await
-    }
-
-    async fn on_server(&self, server: ServerId) -> io::Result<()> {
-        let (first, then) = match self.plan.kind {
-            FaultKind::PauseServer => (Some(Control::Pause), Control::Resume),
-            FaultKind::CloseNotifier => (Some(Control::CloseNotifier), Control::ReplaceNotifier),
-            FaultKind::ReplaceNotifier => (None, Control::ReplaceNotifier),
-            _ => (Some(Control::Kill), Control::Start),
-        };
-        let _turn = self.targets.server(server).await;
-        self.record_hit(server);
-        if let Some(first) = first {
-            self.world.control(server, first).await?;
-        }
-        self.last().await;
-        self.world.control(server, then).await
-    }
-
-    fn record_hit(&self, server: ServerId) {
-        self.stage.recorder.record(What::FaultHit { fault: self.id, server, about: None });
-    }
-
-    async fn last(&self) {
-        if self.plan.kind.is_momentary() {
-            return;
-        }
-        self.in_force.cancel();
-        match self.plan.lasts {
-            Some(lasts) => _ = tokio::time::timeout(lasts, self.healing.cancelled()).await,
-            None => self.healing.cancelled().await,
         }
     }
 }

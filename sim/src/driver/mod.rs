@@ -6,10 +6,12 @@ mod answers;
 mod awaits;
 mod client;
 mod disturb;
+mod disturbance;
 mod gate;
 mod load;
 mod probes;
 mod requests;
+mod rounds;
 mod sender;
 mod trials;
 mod work;
@@ -26,7 +28,8 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 pub use world::{Control, DatabaseControl, World};
 
-use self::disturb::{Armed, Targets};
+use self::disturb::Armed;
+use self::disturbance::Targets;
 use self::requests::Sent;
 use crate::faults::FaultLayer;
 use crate::history::{History, Recorder, RequestId, Setup, What};
@@ -84,6 +87,7 @@ pub async fn play<W: World>(
         named: BTreeMap::new(),
         trials: 0,
         trial: None,
+        round: 1,
         sent: BTreeMap::new(),
         loads: BTreeMap::new(),
         armed: Vec::new(),
@@ -93,29 +97,7 @@ pub async fn play<W: World>(
     };
     driver.first_subscriptions().await;
     stage.faults.set_latency(scenario.latency.unwrap_or_default());
-    for (index, step) in scenario.steps.iter().enumerate() {
-        if stage.cut_short.is_cancelled() {
-            break;
-        }
-        let played = match step {
-            Step::Plain(Plain::Prove(waiter)) => {
-                let steps = scenario.trial(index, waiter).unwrap_or_default();
-                driver.prove(index + 1, waiter, steps).await?
-            }
-            step => driver.step(step).await?,
-        };
-        match played {
-            Played::AsWritten => {}
-            Played::Otherwise(message) => {
-                stage.recorder.record(What::Unmet { step: index + 1, message })
-            }
-            Played::Stuck(message) => {
-                stage.recorder.record(What::Unmet { step: index + 1, message });
-                break;
-            }
-            Played::Pointless => break,
-        }
-    }
+    while driver.play_steps(scenario).await? && driver.begin_next_round().await {}
     driver.settle().await?;
     let events = stage.recorder.finish();
     drop(driver);
@@ -152,6 +134,8 @@ struct Driver<'a, W> {
     /// How many trials `prove` steps have begun, and the one under way, which has keys of its own.
     trials: u32,
     trial: Option<u32>,
+    /// The `nth` of a fault with `each_nth`.
+    round: u32,
     /// The requests that have a name.
     sent: BTreeMap<RequestId, Sent>,
     loads: BTreeMap<String, load::Started>,
@@ -164,6 +148,35 @@ struct Driver<'a, W> {
 }
 
 impl<W: World> Driver<'_, W> {
+    /// Says whether it got to the last step.
+    async fn play_steps(&mut self, scenario: &Scenario) -> io::Result<bool> {
+        let stage = self.stage;
+        for (index, step) in scenario.steps.iter().enumerate() {
+            if stage.cut_short.is_cancelled() {
+                return Ok(false);
+            }
+            let played = match step {
+                Step::Plain(Plain::Prove(waiter)) => {
+                    let steps = scenario.trial(index, waiter).unwrap_or_default();
+                    self.prove(index + 1, waiter, steps).await?
+                }
+                step => self.step(step).await?,
+            };
+            match played {
+                Played::AsWritten => {}
+                Played::Otherwise(message) => {
+                    stage.recorder.record(What::Unmet { step: index + 1, message })
+                }
+                Played::Stuck(message) => {
+                    stage.recorder.record(What::Unmet { step: index + 1, message });
+                    return Ok(false);
+                }
+                Played::Pointless => return Ok(false),
+            }
+        }
+        Ok(true)
+    }
+
     async fn step(&mut self, step: &Step) -> io::Result<Played> {
         match step {
             Step::Send(send) => self.send(send),

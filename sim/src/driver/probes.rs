@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Driver, World};
-use crate::history::What;
+use crate::history::{Event, What};
 use crate::judge;
 use crate::scenario::Send;
 use crate::terms::ServerId;
@@ -11,12 +11,16 @@ use crate::terms::ServerId;
 /// How often, and how far apart, a server is asked.
 const PROBES: u32 = 5;
 const FIRST_GAP: Duration = Duration::from_millis(400);
+/// How many more may be spent on connections that a fault has closed or left on a demoted node.
+const SPARE_PROBES: u32 = 64;
 
 impl<W: World> Driver<'_, W> {
     /// Sends each of `doubtful` a fresh key until it serves one. The last is sent only when its
     /// profile no longer lets it back off.
     pub(super) async fn probe(&mut self, mut doubtful: Vec<ServerId>) {
-        for attempt in 1..=PROBES {
+        let (mut attempt, mut spare) = (1, SPARE_PROBES);
+        loop {
+            let stale_before = self.stale_connections_used();
             let mut probes = Vec::new();
             for &server in &doubtful {
                 let name = (attempt..)
@@ -37,6 +41,11 @@ impl<W: World> Driver<'_, W> {
             let is_served = |it: &Option<What>| matches!(it, Some(What::Answered { response, .. }) if response.status < 300);
             let failed = probes.iter().zip(answers).filter(|(_, answer)| !is_served(answer));
             doubtful = failed.map(|(probe, _)| self.sent[probe].server).collect();
+            // A pool that lends its connections in turn learns of one stale connection per request.
+            if !doubtful.is_empty() && spare > 0 && self.stale_connections_used() > stale_before {
+                (attempt, spare) = (attempt.min(PROBES - 1), spare - 1);
+                continue;
+            }
             if doubtful.is_empty() || attempt == PROBES {
                 return;
             }
@@ -44,7 +53,13 @@ impl<W: World> Driver<'_, W> {
             let back_off =
                 if attempt == PROBES - 1 { self.back_off_left(&doubtful) } else { Duration::ZERO };
             tokio::time::sleep(gap.max(back_off + FIRST_GAP)).await;
+            attempt += 1;
         }
+    }
+
+    fn stale_connections_used(&self) -> usize {
+        let is_one = |event: &&Event| matches!(event.what, What::StaleConnectionUsed { .. });
+        self.stage.recorder.read(|events| events.iter().filter(is_one).count())
     }
 
     /// Waits once, so a fault that is still in force does not hold the step up for good.

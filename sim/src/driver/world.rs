@@ -59,6 +59,8 @@ pub trait World: 'static {
 pub enum Control {
     /// Ends it with no warning.
     Kill,
+    /// Asks it to shut down. Done once it has, which may be never. `Kill` follows either way.
+    Terminate,
     /// Starts it again. Done once it serves, or once it is recorded as crashed.
     Start,
     /// Freezes it.
@@ -69,6 +71,8 @@ pub enum Control {
     CloseNotifier,
     /// Makes the reference put a new notifier in place, and close the old one.
     ReplaceNotifier,
+    /// Moves its time of day by this many milliseconds, whether or not it is running.
+    ShiftClock(i64),
 }
 
 /// What can be done to a database.
@@ -90,4 +94,8 @@ pub enum DatabaseControl {
     MakeRoom,
     /// Puts a new Valkey primary behind the address, with the old one as its replica.
     FailOver,
+    /// Keeps a copy of the data, as a replica that gets no more writes does.
+    DetachReplica,
+    /// Goes back to that copy. For Valkey this is also a `FailOver`.
+    PromoteReplica,
 }

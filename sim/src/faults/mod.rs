@@ -110,6 +110,11 @@ impl FaultLayer {
         self.schedule.arm(fault, key_of)
     }
 
+    /// Has the connections to Postgres that are open now act as if their node had become a standby.
+    pub fn demote_postgres_connections(&self) {
+        self.schedule.demote_open_sessions();
+    }
+
     /// Whether `server`'s store has been down or failing at any time from `since` until now.
     pub fn has_disturbed_store(&self, server: ServerId, since: Instant) -> bool {
         self.schedule.was_in_force(since, |fault| match fault.kind.site() {

@@ -36,7 +36,8 @@ pub fn evidence(setup: &Setup, events: &[Event]) -> Evidence {
 /// Until when `server` may refuse requests for the store faults in `events`, if that has an end.
 pub fn back_off_end(setup: &Setup, events: &[Event], server: ServerId) -> Option<Duration> {
     let case = Case::new(setup, events);
-    let end = case.allowed(server).extent(Kind::FAILURES, span(0, NEVER))?.to;
+    let kinds = [Kind::FAILURES, &[Kind::Demoted]].concat();
+    let end = case.allowed(server).extent(&kinds, span(0, NEVER))?.to;
     (end < NEVER).then(|| Duration::from_micros(end.unsigned_abs()))
 }
 

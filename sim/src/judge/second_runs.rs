@@ -77,6 +77,7 @@ fn cause(case: &Case<'_>, claim: &Claim<'_>, taken: Time) -> SecondRunCause {
         _ if has_thrown => HandlerThrew,
         Some(ending) if !ending.stores => Released,
         _ if is_wiped && claim.lease_end.from > taken => DataLoss,
+        _ if claim.lost_write.is_some_and(|loss| loss.during.from <= taken) => DataLoss,
         _ if suffered(&[Kind::Down], unanswered) => HolderDied,
         _ if suffered(&[Kind::Paused], unanswered) => HolderPaused,
         Some(ending) if !ending.is_sure() || ending.began.at < claim.lease_end.from => SaveFailed,

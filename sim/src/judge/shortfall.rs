@@ -31,6 +31,10 @@ fn of_fault(case: &Case<'_>, fault: &Injection<'_>) -> Option<Shortfall> {
         let reason = format!("`{kind}` hit no notification that a waiter needed");
         return (!was_needed(case, fault)).then_some((Verdict::Inconclusive, reason));
     }
+    // This is how the last round shows that it is the last.
+    if fault.plan.each_nth && fault.plan.nth > Some(1) {
+        return None;
+    }
     Some(match lacking(case, fault) {
         Some(traffic) => (
             Verdict::NotApplicable,

@@ -3,13 +3,16 @@
 use std::cell::Cell;
 use std::num::NonZero;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
 use super::backing::{Backing, Origin, Requirements, Share};
 use super::census::Census;
+use super::clock::Faketime;
 use super::reaper::Reaper;
+use super::skew::Skews;
 use super::starts::{StartCost, Starts};
 use super::world::{LiveWorld, Starter};
 use super::{LiveError, first_check, resources};
@@ -62,6 +65,7 @@ pub struct Lab {
     starter: Starter,
     pub(super) starts: Starts,
     versions: Vec<String>,
+    pub(super) skews: Skews,
     pub(super) jobs: usize,
     pub(super) stop: CancellationToken,
 }
@@ -109,9 +113,18 @@ impl Lab {
         }
         let (patience, secrets) = (options.start_timeout, backing.secrets());
         let is_direct = options.is_for_timing;
-        let starter = Starter { reaper: Reaper::start()?, patience, secrets, is_direct };
+        let starter =
+            Starter { reaper: Reaper::start()?, patience, secrets, is_direct, faketime: None };
         let starts = Starts::new(cores);
-        Ok(Self { backing, starter, starts, versions, jobs, stop: options.stop })
+        Ok(Self {
+            backing,
+            starter,
+            starts,
+            versions,
+            skews: Skews::new()?,
+            jobs,
+            stop: options.stop,
+        })
     }
 
     /// The make and version of each database.
@@ -128,13 +141,14 @@ impl Lab {
 
     /// Why `scenario` is not applicable here, or `None` if it can be played.
     pub fn obstacle(&self, scenario: &Scenario, fleet: &[Profile], pair: Pair) -> Option<String> {
-        scenario.obstacle(fleet, pair, WorldKind::Live).or_else(|| {
+        let obstacle = scenario.obstacle(fleet, pair, WorldKind::Live).or_else(|| {
             let stopped = disturbed_servers(scenario, pair);
             let supplied = stopped.into_iter().find(|&database| self.backing.is_supplied(database));
             supplied.map(|database| {
                 format!("it stops or reconfigures {database}, which --{database}-url supplies")
             })
-        })
+        });
+        obstacle.or_else(|| self.skew_obstacle(scenario, fleet, pair))
     }
 
     /// Whether `step` is applicable here, in a scenario that otherwise is.
@@ -195,7 +209,20 @@ impl Lab {
         loan: &Loan<'_>,
         work: impl AsyncFnOnce(&Rc<LiveWorld>) -> Result<T, LiveError>,
     ) -> Result<T, LiveError> {
-        let (share, starter) = (loan.share.clone(), self.starter.clone());
+        self.in_skewed_world(None, profiles, options, stage, loan, work).await
+    }
+
+    /// The same, with clocks that `faketime` can move.
+    pub(super) async fn in_skewed_world<'a, T>(
+        &self,
+        faketime: Option<Arc<Faketime>>,
+        profiles: impl Iterator<Item = &'a Profile>,
+        options: Options,
+        stage: &Stage,
+        loan: &Loan<'_>,
+        work: impl AsyncFnOnce(&Rc<LiveWorld>) -> Result<T, LiveError>,
+    ) -> Result<T, LiveError> {
+        let (share, starter) = (loan.share.clone(), Starter { faketime, ..self.starter.clone() });
         let (world, mut listening) = LiveWorld::new(profiles, options, stage, share, starter)?;
         let outcome = tokio::select! {
             outcome = work(&world) => outcome,
@@ -216,13 +243,18 @@ impl Drop for Lab {
     }
 }
 
-/// The database servers that a run must have to itself. A lock stays within the run's own database.
+/// The database servers that a run must have to itself. A lock stays within the run's own database,
+/// and a failover of Postgres within the fault layer.
 pub(super) fn disturbed_servers(scenario: &Scenario, pair: Pair) -> Vec<Database> {
-    let stopped = |step: &Step| match step {
-        Step::Fault(fault) if fault.kind != FaultKind::LockTable => fault.database_in(pair),
-        _ => None,
-    };
-    scenario.steps.iter().filter_map(stopped).collect()
+    let faults = scenario.steps.iter().flat_map(|step| match step {
+        Step::Fault(fault) => fault.aimed_in(pair),
+        _ => Vec::new(),
+    });
+    let disturbed = faults.filter_map(|fault| match (fault.kind, fault.database?) {
+        (FaultKind::LockTable | FaultKind::FailOver, Database::Postgres) => None,
+        (_, database) => Some(database),
+    });
+    disturbed.collect()
 }
 
 fn requests(step: &Step) -> usize {

@@ -6,6 +6,7 @@
 mod backing;
 mod campaign;
 mod census;
+mod clock;
 mod confirm;
 mod contract;
 mod error;
@@ -18,6 +19,7 @@ mod process;
 mod reaper;
 mod resources;
 mod serve;
+mod skew;
 mod soak;
 mod sockets;
 mod starts;

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use http::{HeaderValue, Request, Response, Uri};
@@ -10,20 +10,22 @@ use http_body_util::{BodyExt, Full};
 use idemkeys::{BoxError, BoxFuture, Dialer, Endpoint, Stream};
 use tokio::net::{TcpListener, UnixStream};
 use tokio::runtime::Handle;
+use tokio::signal::unix::{SignalKind, signal};
 
 use super::contract::{self, CLOSE_NOTIFIER, HANDLER_URL, REPLACE_NOTIFIER, Remark, THROW};
 use super::sockets;
-use crate::subject::{Handler, Implementation, Subject, Surroundings, serve_connection};
+use crate::subject::{Clients, Handler, Implementation, Subject, Surroundings};
 
 /// How long to stand back when the process is out of file descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(10);
 
-/// Serves as this process's variables say, until the process is ended. `say` prints one line.
+/// Serves as this process's variables say, until it has shut down on SIGTERM. `say` prints one line.
 pub fn serve(implementation: &Implementation, say: fn(String)) -> Result<(), BoxError> {
     let config = contract::config_from_variables()?;
     let surroundings = Surroundings {
         dialer: Arc::new(Sockets),
         random: Arc::new(|bytes: &mut [u8]| rand::fill(bytes)),
+        clock: Arc::new(SystemTime::now),
         handler: Arc::new(RemoteHandler(contract::optional(HANDLER_URL)?)),
         report: Arc::new(move |kind| say(Remark::Reported(kind).to_string())),
     };
@@ -32,15 +34,20 @@ pub fn serve(implementation: &Implementation, say: fn(String)) -> Result<(), Box
         let listener = sockets::listen()?;
         let (ordered, runtime) = (subject.clone(), Handle::current());
         std::thread::spawn(move || take_orders(&*ordered, &runtime, say));
+        let (clients, mut sigterm) = (Clients::new(subject), signal(SignalKind::terminate())?);
         say(Remark::Listening(listener.local_addr()?.port()).to_string());
-        Ok(tokio::spawn(accept(listener, subject)).await?)
+        let accepting = tokio::spawn(accept(listener, clients.clone()));
+        sigterm.recv().await;
+        accepting.abort();
+        clients.shut_down().await;
+        Ok(())
     })
 }
 
-async fn accept(listener: TcpListener, subject: Arc<dyn Subject>) {
+async fn accept(listener: TcpListener, clients: Clients) {
     loop {
         match sockets::accept(&listener).await {
-            Ok(stream) => _ = tokio::spawn(serve_connection(subject.clone(), stream)),
+            Ok(stream) => clients.serve(stream),
             Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
         }
     }

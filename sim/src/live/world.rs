@@ -17,6 +17,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{Instant, timeout};
 
 use super::backing::Share;
+use super::clock::{Clock, Faketime};
 use super::contract::{self, CLOSE_NOTIFIER, HANDLER_URL, REPLACE_NOTIFIER};
 use super::handler::{Endpoint, PASSING};
 use super::process::Server;
@@ -28,7 +29,7 @@ use crate::history::{Record, Request, RequestId, Response};
 use crate::profile::{Network, Profile};
 use crate::scenario::Options;
 use crate::subject::{Config, tables};
-use crate::terms::{Database, ServerId};
+use crate::terms::{Database, ServerId, zones};
 
 const WARM_UP_PATIENCE: Duration = Duration::from_secs(5);
 const RESTART_PAUSE: Duration = Duration::from_millis(250);
@@ -43,11 +44,15 @@ pub(super) struct Starter {
     pub secrets: Vec<String>,
     /// Whether they reach the databases with no fault layer in between.
     pub is_direct: bool,
+    /// Set if their clocks are to be movable.
+    pub faketime: Option<Arc<Faketime>>,
 }
 
 pub(super) struct LiveWorld {
     pub servers: Vec<Rc<Server>>,
     pub handler: Rc<Endpoint>,
+    /// One for each server, if they are movable.
+    pub clocks: Vec<Clock>,
     share: Rc<Share>,
     starter: Starter,
     ttl: Duration,
@@ -69,7 +74,7 @@ impl LiveWorld {
         starter: Starter,
     ) -> io::Result<(Rc<Self>, Listening)> {
         let handler = Endpoint::new(stage.gate.clone());
-        let (mut servers, mut listening) = (Vec::new(), Vec::new());
+        let (mut servers, mut clocks, mut listening) = (Vec::new(), Vec::new(), Vec::new());
         for (id, profile) in (1..=ServerId::MAX).zip(profiles) {
             let network = &profile.network;
             let (listener, host, port) = listen_for(network)?;
@@ -92,12 +97,18 @@ impl LiveWorld {
                 options,
             });
             variables.push((HANDLER_URL, format!("http://{host}:{port}/run")));
+            variables.push(("TZ", zones::of_server(id)));
+            if let Some(faketime) = &starter.faketime {
+                let clock = Clock::new()?;
+                variables.extend(faketime.variables(&clock));
+                clocks.push(clock);
+            }
             let secrets = starter.secrets.clone();
             servers.push(Server::new(id, profile.clone(), variables, stage, secrets));
         }
         let (ttl, faults) = (options.ttl, stage.faults.clone());
         let slowest_start = Cell::default();
-        let world = Self { servers, handler, share, starter, ttl, faults, slowest_start };
+        let world = Self { servers, handler, clocks, share, starter, ttl, faults, slowest_start };
         Ok((Rc::new(world), select_all(listening).map(|(error, ..)| error).boxed_local()))
     }
 
@@ -240,6 +251,13 @@ impl World for LiveWorld {
         let server = self.server(server);
         match action {
             Control::Kill => server.kill().await?,
+            Control::Terminate => server.terminate().await,
+            Control::ShiftClock(millis) => {
+                // Only a generated scenario is played where clocks cannot be moved.
+                if let Some(clock) = self.clocks.get(usize::from(server.id) - 1) {
+                    clock.shift(millis)?;
+                }
+            }
             Control::Start => self.restart(server).await,
             Control::Pause => server.pause().await?,
             Control::Resume => server.resume().await?,

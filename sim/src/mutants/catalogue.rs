@@ -36,6 +36,12 @@ named! {
         ReplayExtendsTtl = "replay-extends-ttl",
         /// Lets the whole record expire with its lease.
         RecordEndsWithLease = "record-ends-with-lease",
+        /// Finds an ended lease with one command, and takes the key with another, whatever it holds.
+        TakeoverReadsThenWrites = "takeover-reads-then-writes",
+        /// Sets and judges leases by its own server's clock.
+        LeaseByOwnClock = "lease-by-own-clock",
+        /// Keeps a connection whose writes are refused as read-only.
+        StaysOnDemotedNode = "stays-on-demoted-node",
         /// Deletes the record when it refuses a mismatch.
         RefusalDeletesRecord = "refusal-deletes-record",
 
@@ -85,6 +91,8 @@ named! {
         NoStoreDeadline = "no-store-deadline",
         /// Drops the handler and the save when the client hangs up.
         DisconnectCancelsSave = "disconnect-cancels-save",
+        /// On SIGTERM, releases the keys whose handlers are still running.
+        ShutdownFreesKeys = "shutdown-frees-keys",
         /// Answers first, and stores in the background.
         AnswersBeforeStoring = "answers-before-storing",
         /// Checks the fingerprint on the first try only.
@@ -183,6 +191,8 @@ impl Mutant {
             | RefusalDeletesRecord
             | DisconnectCancelsSave
             | TokenPerServer
+            | LeaseByOwnClock
+            | ShutdownFreesKeys
             | ThrowFreesKey => Rule::RunOnce,
             AnswersBeforeStoring => Rule::StoredBeforeAnswer,
             ResponseInTwoWrites | BodyThroughText | HeadersThroughMap | UnmarkedReplay => {
@@ -199,7 +209,7 @@ impl Mutant {
                 Rule::Expiry
             }
             KeyTakenRaw | BadKeyIgnored => Rule::KeySyntax,
-            LateCompleteRefused => Rule::Linearizable,
+            LateCompleteRefused | TakeoverReadsThenWrites => Rule::Linearizable,
             NoPolling | UncappedBackOff => Rule::PollBound,
             HeartbeatSwallows | ReleaseNotAnnounced | RegistersAfterClaim | WakesOneWaiter
             | DeafFastPoller | DeafTwoCallPoller => Rule::PromptWake,
@@ -219,9 +229,8 @@ impl Mutant {
             }
             KeepsAbandonedClaim => Rule::FreesRefused,
             NoBackOff | BusyPolling => Rule::BoundedLoad,
-            ListenerErrorIsFatal | GarbageIsFatal | UndeclaredBackOff | WaiterTableGrows => {
-                Rule::Survives
-            }
+            ListenerErrorIsFatal | GarbageIsFatal | StaysOnDemotedNode | UndeclaredBackOff
+            | WaiterTableGrows => Rule::Survives,
             ShedsLoad | Plain | SteadyPolls | SlowPolls | Rejects | FreesOnFailure
             | StoresThrow | CircuitBreaker | NewNotifier | CommitsTogether => return None,
         })

@@ -41,6 +41,8 @@ pub struct Engine {
     own_token: Token,
     /// Until when its circuit breaker refuses new requests.
     open_until: Mutex<Instant>,
+    /// The keys whose handlers are running.
+    running: Mutex<Vec<(Identity, Token)>>,
 }
 
 /// How a request's wait ended, short of a refusal.
@@ -74,6 +76,15 @@ impl Subject for Engine {
                 false => tokio::spawn(self.serve(request)).await.unwrap_or(Err(500)),
             };
             answer.unwrap_or_else(bare).map(whole)
+        })
+    }
+
+    fn shut_down(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {
+            let running = lock(&self.running).clone();
+            for (identity, token) in running.into_iter().filter(|_| self.is(ShutdownFreesKeys)) {
+                _ = self.store.release(identity, token).await;
+            }
         })
     }
 
@@ -124,6 +135,7 @@ impl Engine {
             places,
             own_token,
             open_until,
+            running: Mutex::default(),
         }))
     }
 
@@ -148,7 +160,10 @@ impl Engine {
                 return Ok(replay);
             }
         };
-        let answer = match self.handle(&head).await {
+        lock(&self.running).push((identity, token));
+        let answer = self.handle(&head).await;
+        lock(&self.running).retain(|&held| held != (identity, token));
+        let answer = match answer {
             Err(status) if self.behaviour.on_throw == OnThrow::Store => Ok(bare(status)),
             answer => answer,
         };

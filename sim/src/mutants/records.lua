@@ -2,6 +2,9 @@
 local key, bug, operation = KEYS[1], ARGV[1], ARGV[2]
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
+if bug == 'lease-by-own-clock' and operation == 'claim' then
+  now = tonumber(ARGV[7])
+end
 if redis.call('PTTL', key) == 0 then
   redis.call('DEL', key)
 end
@@ -28,6 +31,9 @@ end
 local wanted, token, lease, ttl = ARGV[3], ARGV[4], ARGV[5], ARGV[6]
 local new_lease_end = string.format('%.0f', now + lease)
 local can_take_over = has_lapsed and bug ~= 'no-lease' and (fingerprint == wanted or bug == 'takeover-ignores-fingerprint')
+if bug == 'takeover-reads-then-writes' and operation == 'claim' then
+  can_take_over = false
+end
 if fingerprint and holder ~= token and not can_take_over and operation ~= 'seize' then
   if status and bug == 'replay-extends-ttl' then
     redis.call('PEXPIRE', key, ttl)

@@ -1,6 +1,7 @@
 //! A Valkey store whose bugs are in its script, or in using two commands for one operation.
 
 use std::sync::{Arc, Mutex};
+use std::time::UNIX_EPOCH;
 
 use idemkeys::{
     BoxError, BoxFuture, Claim, Fingerprint, Identity, Lifetimes, Store, StoreError,
@@ -33,7 +34,13 @@ impl Records {
         };
         let reply = async { line.send(command).await.and(line.receive().await) }.await;
         let mut idle = lock(&self.idle);
-        match reply {
+        match &reply {
+            Err(error)
+                if self.mutant == Mutant::StaysOnDemotedNode
+                    && error.to_string().contains("READONLY") =>
+            {
+                idle.push(line)
+            }
             // What broke this connection has likely broken the others.
             Err(_) => idle.clear(),
             Ok(_) if idle.len() < MAX_IDLE_LINES => idle.push(line),
@@ -66,7 +73,8 @@ impl Records {
     ) -> Result<Claim, BoxError> {
         let [lease, ttl] =
             [lifetimes.lease, lifetimes.ttl].map(|time| time.as_millis().to_string());
-        let texts = [wanted.to_string(), token.to_string(), lease, ttl];
+        let now = (self.backends.surroundings.clock)().duration_since(UNIX_EPOCH)?.as_millis();
+        let texts = [wanted.to_string(), token.to_string(), lease, ttl, now.to_string()];
         let arguments = texts.each_ref().map(String::as_bytes);
         let ask = async |operation| read_claim(&self.script(key, operation, &arguments).await?);
         let claim =
@@ -74,6 +82,10 @@ impl Records {
         match (self.mutant, &claim) {
             (Mutant::CheckThenClaim, Claim::Claimed) => return ask("seize").await,
             (Mutant::RunsWhenRecordVanishes, Claim::Running(_)) => return ask("look").await,
+            (Mutant::TakeoverReadsThenWrites, Claim::Running(_)) => {
+                let seen = ask("look").await?;
+                return if matches!(seen, Claim::Claimed) { ask("seize").await } else { Ok(seen) };
+            }
             (Mutant::ExpirySetSeparately, Claim::Claimed) => {
                 _ = self.call(&[b"PEXPIRE", key, arguments[3]]).await?
             }

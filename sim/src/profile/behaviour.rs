@@ -191,6 +191,10 @@ pub struct Behaviour {
     #[serde(with = "duration")]
     #[schemars(with = "String")]
     pub clock_grain: Duration,
+    /// How far a server's clock may be off, if the library judges leases or lifetimes by it.
+    #[serde(with = "duration::optional", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub max_clock_skew: Option<Duration>,
     /// How long a hung store call can hold a request, or `"never"`.
     #[serde(with = "duration::or_never")]
     #[schemars(with = "String")]
@@ -256,6 +260,7 @@ impl Default for Behaviour {
             renews: false,
             waiter_takes_over: true,
             clock_grain: Duration::from_millis(1),
+            max_clock_skew: None,
             store_deadline: Some(Duration::from_secs(5)),
             max_poll: Duration::from_secs(1),
             relisten_within: Some(Duration::from_secs(10)),

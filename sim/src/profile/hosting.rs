@@ -18,6 +18,8 @@ pub const PORT: &str = "IK_PORT";
 pub struct ControlCommands {
     /// Ends the server with no warning, also while it is paused.
     pub kill: Option<Vec<String>>,
+    /// Asks the server to shut down, as SIGTERM does.
+    pub terminate: Option<Vec<String>>,
     /// Freezes the server.
     pub pause: Option<Vec<String>>,
     /// Lets a frozen server go on.
@@ -91,7 +93,12 @@ impl Instance {
 impl ControlCommands {
     /// The commands that are given, each with its key.
     pub fn given(&self) -> impl Iterator<Item = (&'static str, &[String])> {
-        let all = [("kill", &self.kill), ("pause", &self.pause), ("resume", &self.resume)];
+        let all = [
+            ("kill", &self.kill),
+            ("terminate", &self.terminate),
+            ("pause", &self.pause),
+            ("resume", &self.resume),
+        ];
         all.into_iter().filter_map(|(key, command)| Some((key, command.as_deref()?)))
     }
 

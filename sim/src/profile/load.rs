@@ -40,7 +40,7 @@ pub struct LoadLimits {
     /// A server may refuse requests at once when more than this many have met a slow store.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sheds_above: Option<u32>,
-    /// Whether a server leaves a node that a failover has demoted.
+    /// Whether its store leaves a demoted node at once, and its notifier leaves one at all.
     pub follows_failover: bool,
 }
 

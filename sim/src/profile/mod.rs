@@ -249,6 +249,7 @@ impl Profile {
         }
         let durations = [
             ("clock_grain", Some(behaviour.clock_grain)),
+            ("max_clock_skew", behaviour.max_clock_skew),
             ("store_deadline", behaviour.store_deadline),
             ("max_poll", Some(behaviour.max_poll)),
             ("relisten_within", behaviour.relisten_within),

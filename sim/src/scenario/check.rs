@@ -41,6 +41,10 @@ impl Scenario {
         };
         for (index, step) in self.steps.iter().enumerate() {
             earlier.admit(step).map_err(|problem| (Place::Step(index), problem))?;
+            if let Step::Fault(fault @ Fault { each_nth: true, .. }) = step {
+                check_rounds(fault, &self.steps)
+                    .map_err(|problem| (Place::Step(index), problem))?;
+            }
             if let Step::Plain(Plain::Prove(waiter)) = step {
                 check_trial(waiter, self.trial(index, waiter))
                     .map_err(|problem| (Place::Step(index), problem))?;
@@ -227,6 +231,29 @@ fn check_trial(waiter: &str, steps: Option<&[Step]>) -> Result<(), String> {
     ensure(
         waits.sum::<Duration>() <= MAX_TRIAL_WAITS,
         format!("{plays}: the limit is 10 s of waits"),
+    )
+}
+
+/// A scenario with `each_nth` is played many times too.
+fn check_rounds(fault: &Fault, steps: &[Step]) -> Result<(), String> {
+    let kind = fault.kind;
+    ensure(
+        kind.site() <= Site::Store && !kind.is_momentary(),
+        format!("`{kind}` counts no messages, so it takes no `each_nth`"),
+    )?;
+    ensure(fault.nth.is_none(), "`each_nth` sets `nth` itself; give only one of them")?;
+    let repeats = |step: &&Step| match step {
+        Step::Fault(fault) => fault.each_nth,
+        step => matches!(step, Step::Plain(Plain::Prove(_)) | Step::Load(_)),
+    };
+    ensure(
+        steps.iter().filter(repeats).count() == 1,
+        "`each_nth` plays every step again, so there can be no `prove`, `load` or second `each_nth`",
+    )?;
+    let requests = steps.iter().filter_map(Step::as_send).map(|send| send.copies.unwrap_or(1));
+    ensure(
+        requests.fold(0, usize::saturating_add) <= MAX_TRIAL_REQUESTS,
+        format!("`each_nth` plays every step again: the limit is {MAX_TRIAL_REQUESTS} requests"),
     )
 }
 

@@ -23,7 +23,7 @@ pub use step::{Answer, Expect, Finish, Heal, Outcome, Plain, Plant, Reported, Se
 
 use crate::history::{Precision, Server, Settings, Setup, WorldKind};
 use crate::profile::Profile;
-use crate::terms::{Database, Notifier, Pair, Rule, ServerId, duration, named};
+use crate::terms::{Database, FaultKind, Notifier, Pair, Rule, ServerId, duration, named};
 
 /// A story of requests and faults. `Steps` differs only while a file is being read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -127,6 +127,11 @@ impl Scenario {
     /// Whether it applies a sustained load.
     pub fn has_load(&self) -> bool {
         self.steps.iter().any(|step| step.as_load().is_some())
+    }
+
+    /// Whether it sets a fault of a kind that `is_meant` picks.
+    pub fn sets(&self, is_meant: impl Fn(FaultKind) -> bool) -> bool {
+        self.steps.iter().any(|step| matches!(step, Step::Fault(fault) if is_meant(fault.kind)))
     }
 
     /// The precision of a run in a world that by itself has `precision`.

@@ -8,7 +8,7 @@ use crate::profile::{
     Behaviour, Bodies, FreedBy, InFlight, KeySyntax, Layout, LoadLimits, OnThrow, PathRole,
     Profile, TtlFrom,
 };
-use crate::terms::{Database, FaultKind, Notifier, Pair, Rule, named};
+use crate::terms::{Database, FaultKind, Notifier, Pair, Rule, Site, named};
 
 /// A live run allows a wake 400 ms. Without a `prove` step, only a longer gap shows a missed one.
 const SPARSE_POLL: Duration = Duration::from_millis(500);
@@ -74,6 +74,14 @@ named! {
         Shedding = "shedding",
         /// the profile does not promise to follow a failover (follows_failover)
         Failover = "failover",
+        /// the profile has a command to kill a server, and none to shut one down (terminate)
+        Sigterm = "sigterm",
+        /// the subject needs clocks that are closer together (max_clock_skew)
+        SkewTolerance = "skew-tolerance",
+        /// libfaketime is not installed, so clock skew was not tested
+        Libfaketime = "libfaketime",
+        /// libfaketime has no effect on this subject, so clock skew was not tested
+        MovableClock = "movable-clock",
         /// the profile does not offer to commit work with its record (exactly_once)
         ExactlyOnce = "exactly-once",
         /// the model of Postgres has no transactions (--real-postgres)
@@ -143,6 +151,10 @@ impl Need {
             Self::FreedRefusals => load.frees_within.is_some(),
             Self::Shedding => load.min_goodput.is_some() || load.refuses_within.is_some(),
             Self::Failover => load.follows_failover,
+            Self::Sigterm => profile.control.kill.is_none() || profile.control.terminate.is_some(),
+            Self::SkewTolerance => behaviour.max_clock_skew.is_none(),
+            // Only a live lab can tell, and it asks for every scenario that moves a clock.
+            Self::Libfaketime | Self::MovableClock => true,
             Self::ExactlyOnce => behaviour.exactly_once,
             Self::Transactions => world != WorldKind::Simulated,
             Self::SharedLayout => profile.layout == Layout::Spec,
@@ -181,6 +193,14 @@ impl Scenario {
         let renewal = self.settings.renew.then_some(Need::Renewal);
         let given = (self.settings.connections == Connections::Given).then_some(Need::Reference);
         let limits = self.checks.iter().copied().filter_map(Need::of_rule);
+        // Every server has to serve again after a failover, but only some promise to wake again.
+        let checks_wakes =
+            self.checks.iter().any(|it| matches!(it, Rule::Recovery | Rule::PromptWake));
+        let failover = (checks_wakes && self.sets(FaultKind::fails_over)).then_some(Need::Failover);
+        let limits = limits.chain(failover);
+        if self.settings.exactly_once && self.sets(|kind| kind == FaultKind::LoseWrites) {
+            return Some("lose-writes would lose committed work too".to_owned());
+        }
         let needs =
             work.chain(self.needs.iter().copied()).chain(renewal).chain(given).chain(limits);
         let is_too_much = fleet.iter().any(|it| it.load.max_requests < self.requests_at_once());
@@ -219,7 +239,12 @@ impl Step {
                 return Some(format!("{} has nothing to act on", fault.kind));
             }
             Self::Fault(fault) if fault.kind.is_reference_only() => vec![Need::Reference],
-            Self::Fault(fault) if fault.kind == FaultKind::FailOver => vec![Need::Failover],
+            Self::Fault(fault) if fault.kind.sends_sigterm() => vec![Need::Sigterm],
+            Self::Fault(fault) if fault.kind.site() == Site::Clock => {
+                let limits = fleet.iter().filter_map(|profile| profile.behaviour.max_clock_skew);
+                let is_past_limit = limits.min().is_some_and(|limit| fault.delay() > limit);
+                Vec::from_iter(is_past_limit.then_some(Need::SkewTolerance))
+            }
             Self::Fault(fault) => {
                 let unused = fault.database.filter(|&database| !pair.uses(database));
                 return unused.map(|database| format!("{database} is not in use"));

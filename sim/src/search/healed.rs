@@ -49,7 +49,12 @@ pub fn healed_faults(target: &Target, pair: Pair) -> Vec<Fault> {
     let applies = |fault: &Fault| {
         Step::Fault(fault.clone()).obstacle(target.fleet(), pair, WorldKind::Simulated).is_none()
     };
-    aimed.filter(applies).collect()
+    // A notifier that does not promise to follow a failover is never held to a wake again.
+    let follows = target.implementation.profile.load.follows_failover;
+    let heals = |fault: &Fault| {
+        follows || !fault.kind.fails_over() || fault.database != pair.notifier.database()
+    };
+    aimed.filter(applies).filter(heals).collect()
 }
 
 impl AfterHealing {

@@ -12,7 +12,7 @@ use super::{Breakdown, DEFAULT_TICK, postgres};
 use crate::history::{RequestId, WorldKind};
 use crate::profile::Layout;
 use crate::scenario::Scenario;
-use crate::subject::{Config, tables};
+use crate::subject::{Config, replica, tables};
 use crate::terms::Database;
 
 /// Which Postgres is behind the simulated network.
@@ -146,6 +146,24 @@ impl Server {
             #[cfg(feature = "real-postgres")]
             Self::Real { server, .. } => server.unlock(),
         }
+    }
+
+    pub async fn detach_replica(&self) -> io::Result<()> {
+        match self {
+            Self::Model(server) => server.detach_replica(),
+            #[cfg(feature = "real-postgres")]
+            Self::Real { server, .. } => replica::detach(async |sql| server.query(sql)).await?,
+        }
+        Ok(())
+    }
+
+    pub async fn promote_replica(&self) -> io::Result<()> {
+        match self {
+            Self::Model(server) => server.promote_replica(),
+            #[cfg(feature = "real-postgres")]
+            Self::Real { server, .. } => replica::promote(async |sql| server.query(sql)).await?,
+        }
+        Ok(())
     }
 
     pub fn committed_work(&self) -> io::Result<Vec<RequestId>> {

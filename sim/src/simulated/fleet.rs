@@ -150,6 +150,8 @@ impl World for Fleet {
         let member = self.member(server);
         match action {
             Control::Kill => self.kill(member).await,
+            Control::Terminate => member.host.order(Order::ShutDown).await,
+            Control::ShiftClock(millis) => member.host.shift_clock(millis),
             Control::Pause => member.host.sockets.freeze(),
             Control::Start => member.host.order(Order::Start).await,
             Control::Resume => member.host.order(Order::Resume).await,
@@ -177,6 +179,10 @@ impl World for Fleet {
             (Lock | Unlock, _) => self.postgres.set_locked(action == Lock),
             (Fill | MakeRoom, _) => self.valkey.set_full(action == Fill),
             (FailOver, _) => self.valkey.fail_over(),
+            (DetachReplica, Database::Postgres) => self.postgres.detach_replica().await?,
+            (PromoteReplica, Database::Postgres) => self.postgres.promote_replica().await?,
+            (DetachReplica, Database::Valkey) => self.valkey.detach_replica(),
+            (PromoteReplica, Database::Valkey) => self.valkey.promote_replica(),
         }
         if action == Stop {
             // Its connections end when their tasks next run.

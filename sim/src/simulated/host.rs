@@ -4,9 +4,9 @@
 //! frozen while its timers run on. From outside, it is as silent as a stopped process.
 
 use std::io;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use http::{HeaderValue, Response};
@@ -19,8 +19,9 @@ use turmoil::net::{TcpListener, TcpStream};
 
 use super::HTTP_PORT;
 use super::socket::Sockets;
+use super::switchboard::EPOCH;
 use crate::history::{self, RequestId};
-use crate::subject::{self, Config, Handler, Implementation, Subject, Surroundings};
+use crate::subject::{Clients, Config, Handler, Implementation, Subject, Surroundings};
 use crate::terms::ServerId;
 
 /// How long a server gets to finish what it does in the background, before the rest is a leak.
@@ -32,6 +33,8 @@ const MAX_IDLE_CONNECTIONS: u64 = 40;
 pub enum Order {
     Start,
     Resume,
+    /// Done once the server would exit.
+    ShutDown,
     CloseNotifier,
     ReplaceNotifier,
     /// Drop the subject, and say what is left of it.
@@ -57,6 +60,8 @@ pub struct Host {
     random: Mutex<ChaCha8Rng>,
     runtime: Mutex<Option<Id>>,
     is_to_be_killed: AtomicBool,
+    /// How far its time of day is ahead, in milliseconds.
+    skew: AtomicI64,
     orders: mpsc::UnboundedSender<(Order, oneshot::Sender<()>)>,
     pending_orders: tokio::sync::Mutex<Orders>,
     calls: mpsc::UnboundedSender<Call>,
@@ -86,6 +91,7 @@ impl Host {
             random: Mutex::new(random),
             runtime: Mutex::default(),
             is_to_be_killed: AtomicBool::new(false),
+            skew: AtomicI64::new(0),
             orders,
             pending_orders: pending_orders.into(),
             calls,
@@ -122,6 +128,17 @@ impl Host {
         self.is_to_be_killed.swap(false, Ordering::Relaxed)
     }
 
+    pub fn shift_clock(&self, millis: i64) {
+        self.skew.fetch_add(millis, Ordering::Relaxed);
+    }
+
+    fn time_of_day(&self) -> SystemTime {
+        let now = SystemTime::UNIX_EPOCH + EPOCH + turmoil::sim_elapsed().unwrap_or_default();
+        let skew = self.skew.load(Ordering::Relaxed);
+        let by = Duration::from_millis(skew.unsigned_abs());
+        if skew < 0 { now - by } else { now + by }
+    }
+
     pub fn crashed(&self, message: String) {
         self.call(Call::Crashed(message));
     }
@@ -138,23 +155,32 @@ impl Host {
         self.sockets.thaw();
         let mut orders = self.pending_orders.lock().await;
         let mut running: Option<Running> = None;
-        while let Some((order, _done)) = orders.recv().await {
+        while let Some((order, done)) = orders.recv().await {
             match (order, &running) {
                 (Order::Start, _) => running = self.start().await?,
                 (Order::Resume, _) => self.sockets.thaw(),
                 (Order::CloseNotifier, Some(running)) => running.subject.close_notifier().await,
                 (Order::ReplaceNotifier, Some(running)) => running.subject.replace_notifier().await,
+                (Order::ShutDown, Some(Running { clients, accepting, .. })) => {
+                    accepting.abort();
+                    let clients = clients.clone();
+                    tokio::spawn(async move {
+                        clients.shut_down().await;
+                        drop(done);
+                    });
+                }
                 (Order::TakeStock, _) => self.take_stock(running.take()).await,
-                (Order::CloseNotifier | Order::ReplaceNotifier, None) => {}
+                (Order::CloseNotifier | Order::ReplaceNotifier | Order::ShutDown, None) => {}
             }
         }
         Ok(())
     }
 
     async fn start(self: &Arc<Self>) -> io::Result<Option<Running>> {
-        let (for_random, for_reports) = (self.clone(), self.clone());
+        let (for_random, for_reports, for_time) = (self.clone(), self.clone(), self.clone());
         let surroundings = Surroundings {
             dialer: self.clone(),
+            clock: Arc::new(move || for_time.time_of_day()),
             handler: self.clone(),
             random: Arc::new(move |bytes: &mut [u8]| lock(&for_random.random).fill_bytes(bytes)),
             report: Arc::new(move |kind| for_reports.call(Call::Reported(kind))),
@@ -167,25 +193,26 @@ impl Host {
             }
         };
         let listener = TcpListener::bind(("0.0.0.0", HTTP_PORT)).await?;
-        let (sockets, served) = (self.sockets.clone(), subject.clone());
+        let clients = Clients::new(subject.clone());
+        let (sockets, served) = (self.sockets.clone(), clients.clone());
         let accepting = tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
-                tokio::spawn(subject::serve_connection(served.clone(), sockets.adopt(stream)));
+                served.serve(sockets.adopt(stream));
             }
         });
-        Ok(Some(Running { subject, accepting }))
+        Ok(Some(Running { subject, clients, accepting }))
     }
 
     /// An idle server holds nothing for requests, and a dropped one leaves no task or connection.
     async fn take_stock(&self, running: Option<Running>) {
-        let Some(Running { subject, accepting }) = running else { return };
+        let Some(Running { subject, clients, accepting }) = running else { return };
         if !subject.cleans_up() {
             return self.await_none(|| subject.holdings()).await;
         }
         let surplus = || ("connections", self.sockets.open().saturating_sub(MAX_IDLE_CONNECTIONS));
         self.await_none(|| subject.holdings().into_iter().chain([surplus()]).collect()).await;
         accepting.abort();
-        drop(subject);
+        drop((subject, clients));
         let tasks = || ("tasks", Handle::current().metrics().num_alive_tasks() as u64);
         self.await_none(|| vec![tasks(), ("connections", self.sockets.open())]).await;
     }
@@ -204,6 +231,7 @@ impl Host {
 
 struct Running {
     subject: Arc<dyn Subject>,
+    clients: Clients,
     accepting: tokio::task::JoinHandle<()>,
 }
 

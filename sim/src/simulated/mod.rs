@@ -24,7 +24,6 @@ use self::fleet::Fleet;
 use self::host::Host;
 #[cfg(feature = "real-postgres")]
 pub use self::real_postgres::{RealPostgres, RealPostgresError};
-pub(crate) use self::switchboard::EPOCH;
 use crate::driver::{self, Stage};
 use crate::history::{History, Precision, Setup};
 use crate::profile::Layout;

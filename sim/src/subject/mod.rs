@@ -1,20 +1,24 @@
 //! An implementation behind the subject contract, the same in both worlds.
 
 mod backends;
+mod clients;
 mod config;
 mod line;
 mod parts;
 mod reference;
 pub(crate) mod remarks;
 pub(crate) mod remote_store;
+pub mod replica;
 pub mod tables;
 mod work;
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 pub use backends::Backends;
 use bytes::Bytes;
+pub use clients::Clients;
 pub use config::Config;
 use http::{HeaderValue, Request, Response};
 use http_body_util::combinators::UnsyncBoxBody;
@@ -55,6 +59,12 @@ pub trait Subject: Send + Sync + 'static {
         Box::pin(async {})
     }
 
+    /// Does what it does on SIGTERM. The server has stopped listening, and exits once this is done
+    /// and its connections have ended.
+    fn shut_down(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
+
     /// What it keeps for requests under way, by name. An idle server has none of any.
     fn holdings(&self) -> Vec<(&'static str, u64)>;
 
@@ -78,6 +88,8 @@ pub struct Surroundings {
     pub dialer: Arc<dyn Dialer>,
     /// The source of tokens.
     pub random: Arc<dyn Random>,
+    /// The server's time of day, which a fault can make wrong.
+    pub clock: Arc<dyn Fn() -> SystemTime + Send + Sync>,
     /// The application.
     pub handler: Arc<dyn Handler>,
     /// Takes the kind of each `on_error` call.
@@ -124,6 +136,8 @@ pub async fn serve_connection(subject: Arc<dyn Subject>, stream: impl Stream) {
         async { Ok::<_, Infallible>(answer.await) }
     });
     let mut http = hyper::server::conn::http1::Builder::new();
+    // Live, the date shows the harness that a fault has moved this server's clock.
+    http.auto_date_header(turmoil::sim_elapsed().is_none());
     // A client that hangs up is an error to hyper, and part of the story to us.
-    let _ = http.auto_date_header(false).serve_connection(TokioIo::new(stream), service).await;
+    let _ = http.serve_connection(TokioIo::new(stream), service).await;
 }

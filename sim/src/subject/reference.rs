@@ -124,6 +124,10 @@ impl Subject for Reference {
         })
     }
 
+    fn shut_down(&self) -> BoxFuture<'_, ()> {
+        Box::pin(self.keys.shutdown())
+    }
+
     fn holdings(&self) -> Vec<(&'static str, u64)> {
         let stats = self.keys.stats();
         vec![

@@ -72,8 +72,11 @@ named! {
         /// The store is at `maxmemory`, and evicts nothing. Valkey only.
         FillStore = "fill-store",
         /// The address leads to a new primary, and open connections stay on the old one, which is
-        /// now its replica. No write is lost. Valkey only.
+        /// now its read-only replica. No write is lost.
         FailOver = "fail-over",
+        /// The replica gets no more writes. When the fault ends, a `fail-over` promotes it, and so
+        /// loses all that was written meanwhile.
+        LoseWrites = "lose-writes",
         /// The database is shut down, and starts with its data when the fault ends.
         StopDatabase = "stop-database",
         /// The database is shut down and started at once, with its data.
@@ -84,12 +87,20 @@ named! {
         KillServer = "kill-server",
         /// The server is killed and started at once.
         RestartServer = "restart-server",
+        /// The server gets SIGTERM. When the fault ends, it is killed if it still runs, and started.
+        TerminateServer = "terminate-server",
+        /// Each server in turn gets SIGTERM, is killed if it still runs after `by`, and is started.
+        RollingRestart = "rolling-restart",
         /// The server is frozen, and goes on when the fault ends.
         PauseServer = "pause-server",
         /// The server closes its notifier, and makes a new one when the fault ends. Reference only.
         CloseNotifier = "close-notifier",
         /// The server puts a new notifier in place, then closes the old one. Reference only.
         ReplaceNotifier = "replace-notifier",
+        /// The server's time of day jumps ahead by `by`, and back when the fault ends.
+        ClockAhead = "clock-ahead",
+        /// The server's time of day jumps back by `by`, and ahead when the fault ends.
+        ClockBehind = "clock-behind",
     }
 }
 
@@ -108,6 +119,8 @@ named! {
         Database = "database",
         /// On a server's process.
         Server = "server",
+        /// On a server's time of day.
+        Clock = "clock",
     }
 }
 
@@ -120,7 +133,8 @@ impl FaultKind {
             kind if kind <= Self::HangPublish => Site::Publisher,
             kind if kind <= Self::ForgetScripts => Site::Store,
             kind if kind <= Self::WipeDatabase => Site::Database,
-            _ => Site::Server,
+            kind if kind <= Self::ReplaceNotifier => Site::Server,
+            _ => Site::Clock,
         }
     }
 
@@ -164,6 +178,7 @@ impl FaultKind {
                 | RestartDatabase
                 | WipeDatabase
                 | RestartServer
+                | RollingRestart
                 | ReplaceNotifier
         )
     }
@@ -173,12 +188,22 @@ impl FaultKind {
         matches!(self, Self::StopDatabase | Self::RestartDatabase | Self::WipeDatabase)
     }
 
+    /// Whether it leaves open connections on a demoted node.
+    pub fn fails_over(self) -> bool {
+        matches!(self, Self::FailOver | Self::LoseWrites)
+    }
+
+    /// Whether it asks a server to shut down, and so lets it work on for a while.
+    pub fn sends_sigterm(self) -> bool {
+        matches!(self, Self::TerminateServer | Self::RollingRestart)
+    }
+
     /// The database that it is for, if the other cannot have it.
     pub fn only_database(self) -> Option<Database> {
         use FaultKind::*;
         match self {
             SerializationFailure | LockTable => Some(Database::Postgres),
-            ForgetScripts | FillStore | FailOver | WipeDatabase => Some(Database::Valkey),
+            ForgetScripts | FillStore | WipeDatabase => Some(Database::Valkey),
             _ => None,
         }
     }
@@ -191,7 +216,6 @@ impl FaultKind {
     /// Whether `pair` has the part that it acts on.
     pub fn applies_to(self, pair: Pair) -> bool {
         match self.only_database() {
-            Some(database) if self == Self::FailOver => pair.uses(database),
             Some(database) => pair.store == database,
             None => !self.is_notifier_fault() || pair.notifier.database().is_some(),
         }
@@ -208,7 +232,7 @@ pub struct Fault {
     /// The server whose links or process it acts on. All of them if left out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub on: Option<ServerId>,
-    /// The database that is stopped or restarted. The store if left out.
+    /// The database that it acts on. If left out, the store; for `fail-over`, each one in use.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub database: Option<Database>,
     /// The request whose key a forged notification names.
@@ -217,13 +241,17 @@ pub struct Fault {
     /// Leaves the messages that it acts on alone until this one, counted from 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nth: Option<u32>,
+    /// Plays the whole scenario again on fresh keys, with an `nth` of 1, 2, 3 and so on, until this
+    /// fault finds nothing to act on.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub each_nth: bool,
     /// Begins just before this wire message of any kind, counted from 1 at this step.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub at_message: Option<u32>,
     /// Acts on this many messages, and no more. What it holds stays held until it ends.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub times: Option<u32>,
-    /// The delay, for the faults that have one. 300 ms if left out.
+    /// The delay, for the faults that have one. If left out, 300 ms, or 90 s for a clock.
     #[serde(default, skip_serializing_if = "Option::is_none", with = "duration::optional")]
     #[schemars(with = "Option<String>")]
     pub by: Option<Duration>,
@@ -242,6 +270,7 @@ impl Fault {
             database: None,
             key_of: None,
             nth: None,
+            each_nth: false,
             at_message: None,
             times: None,
             by: None,
@@ -260,8 +289,19 @@ impl Fault {
         (self.kind.site() == Site::Database).then_some(database)
     }
 
+    /// The fault, once for each database that it acts on, or just once if it acts on none.
+    pub fn aimed_in(&self, pair: Pair) -> Vec<Self> {
+        let mut databases = vec![self.database_in(pair)];
+        if self.kind == FaultKind::FailOver && self.database.is_none() {
+            databases.extend(pair.notifier.database().filter(|&it| it != pair.store).map(Some));
+        }
+        databases.into_iter().map(|database| Self { database, ..self.clone() }).collect()
+    }
+
     /// The delay, for the faults that have one.
     pub fn delay(&self) -> Duration {
-        self.by.unwrap_or(Duration::from_millis(300))
+        // A clock is off by more than the usual lease.
+        let usual = if self.kind.site() == Site::Clock { 90_000 } else { 300 };
+        self.by.unwrap_or(Duration::from_millis(usual))
     }
 }

@@ -7,6 +7,7 @@ mod pair;
 mod rule;
 mod second_run;
 pub(crate) mod size;
+pub mod zones;
 
 pub use fault::{Fault, FaultKind, Site};
 pub use method::Method;

@@ -70,10 +70,10 @@ impl Server {
         Some(self.0.config.work_table.as_str()).filter(|_| self.0.config.options.exactly_once)
     }
 
-    /// The simulated time of day, in place of `SystemTime::now()`. All servers agree on it.
+    /// The simulated time of day, in place of `SystemTime::now()`. The faults `clock-ahead` and
+    /// `clock-behind` move it.
     pub fn now(&self) -> SystemTime {
-        let elapsed = turmoil::sim_elapsed().unwrap_or_default();
-        SystemTime::UNIX_EPOCH + crate::simulated::EPOCH + elapsed
+        (self.0.surroundings.clock)()
     }
 
     /// Overwrites `bytes` with random ones that the seed decides.

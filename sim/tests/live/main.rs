@@ -11,6 +11,7 @@ mod fleets;
 mod limits;
 mod measures;
 mod mutants;
+mod outages;
 mod replays;
 mod search;
 mod service;
@@ -35,6 +36,7 @@ fn main() -> std::process::ExitCode {
         limits::trials(),
         measures::trials(),
         mutants::trials(),
+        outages::trials(),
     ];
     let trials = areas.into_iter().flatten().collect();
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), trials).exit_code()

@@ -71,6 +71,8 @@ pub struct Conditions {
     pub watches_writes: bool,
     pub refuses_announcements: bool,
     pub refuses_subscriptions: bool,
+    /// Refuse to notify, and admit to being a standby when asked. Postgres only.
+    pub is_standby: bool,
     /// Stop before a commit that announces: see [`Dialect::write`].
     pub pauses_announcing_commits: bool,
     /// The hashes of the scripts that it does not have.
@@ -78,6 +80,11 @@ pub struct Conditions {
 }
 
 impl Conditions {
+    pub fn become_standby(&mut self) {
+        self.write_error = Some(WriteError::ReadOnly);
+        (self.is_standby, self.refuses_subscriptions) = (true, true);
+    }
+
     /// Adds the refusal that a fault of this kind makes, if it makes one.
     pub fn impose(&mut self, kind: FaultKind) {
         match kind {

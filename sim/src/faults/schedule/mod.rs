@@ -32,6 +32,8 @@ struct State {
     messages: u32,
     calls: CallId,
     sessions: SessionId,
+    /// The first that was opened after the latest failover of Postgres.
+    first_on_primary: SessionId,
     wakers: BTreeMap<SessionId, Waker>,
     listeners: BTreeMap<SessionId, ServerId>,
     /// Since the latest `forget-scripts`: that fault, and the scripts that have been sent again.
@@ -313,6 +315,16 @@ impl Schedule {
     pub fn next_session(&self) -> SessionId {
         let sessions = &mut self.state.borrow_mut().sessions;
         std::mem::replace(sessions, *sessions + 1)
+    }
+
+    pub fn demote_open_sessions(&self) {
+        let mut state = self.state.borrow_mut();
+        state.first_on_primary = state.sessions;
+        state.wakers.values().for_each(Waker::wake_by_ref);
+    }
+
+    pub fn is_demoted(&self, session: SessionId) -> bool {
+        session < self.state.borrow().first_on_primary
     }
 
     /// Has `waker` woken whenever a fault begins or is healed; or, with `None`, no more.

@@ -41,10 +41,10 @@ impl Session {
 
     /// Records what the oldest open request turned out to do, and the faults that hit it.
     pub(super) fn observe(&mut self, effects: Effects) {
-        if effects.met_replica {
+        let within = self.committing_call();
+        if effects.met_replica || effects.was_refused && within.is_some() && self.is_on_standby() {
             self.note_stale_use();
         }
-        let within = self.committing_call();
         let Some(exchange) = self.open.front_mut() else { return };
         exchange.was_refused |= effects.was_refused;
         exchange.may_have_written |= effects.may_have_written;

@@ -34,7 +34,7 @@ impl Session {
 
     pub(super) fn notification(&mut self, bytes: Bytes, payload: &[u8]) {
         use FaultKind::*;
-        if self.ending.is_some() {
+        if self.ending.is_some() || self.is_on_standby() {
             return;
         }
         let schedule = self.layer.schedule.clone();

@@ -108,6 +108,9 @@ impl Session {
     pub fn advance(&mut self) {
         self.send_requests();
         self.hand_over_replies();
+        if self.is_on_standby() {
+            self.set_listening(false);
+        }
         if self.is_listening {
             self.suffer_strikes();
             self.hand_over_replies();
@@ -142,6 +145,12 @@ impl Session {
             is_idle,
             ..old
         });
+    }
+
+    /// Whether a failover of Postgres has left it on a node that takes no writes, and that passes on
+    /// no notifications. Valkey's failovers are real, and need no imitation.
+    fn is_on_standby(&self) -> bool {
+        self.database == Database::Postgres && self.layer.schedule.is_demoted(self.id)
     }
 
     fn stop_counting(&mut self) {

@@ -112,7 +112,7 @@ impl Session {
         self.enqueue(
             Bytes::new(),
             Holds::default(),
-            Delivery::Listening(self.dialect.is_listening()),
+            Delivery::Listening(self.dialect.is_listening() && !self.is_on_standby()),
         );
     }
 

@@ -131,6 +131,9 @@ impl Session {
 
     fn forward(&mut self, Unsent { mut exchange, mut conditions, .. }: Unsent) {
         self.reserve_faults(&mut exchange, &mut conditions);
+        if self.is_on_standby() {
+            conditions.become_standby();
+        }
         self.dialect.forward(conditions);
         // An open request that is no call has no ending to wait for, and none to report.
         if exchange.is_closed || exchange.role > Role::Housekeeping {

@@ -24,6 +24,10 @@ named! {
         NoStart = "no-start",
         /// Its records may be gone.
         DataLoss = "data-loss",
+        /// The writes that a promoted replica never got may be undone.
+        LostWrites = "lost-writes",
+        /// It may still be sending calls to a demoted node.
+        Demoted = "demoted",
         /// A notification may not reach it in time.
         Missed = "missed",
         /// Its listener may hear nothing.
@@ -75,6 +79,8 @@ impl Kind {
             Self::BackOff | Self::Overloaded => &[RECORDS, SERVICE, WAKES, &[BoundedLoad]],
             Self::Slow | Self::Paused | Self::Down => &[RECORDS, SERVICE, WAKES],
             Self::Killed | Self::DataLoss => &[RECORDS],
+            Self::LostWrites => &[RECORDS, WAKES, &[FreesRefused]],
+            Self::Demoted => &[&[Survives]],
             Self::Missed | Self::Deaf | Self::Mute | Self::Relisten => &[WAKES],
             Self::ClientLeft => &[RECORDS, WAKES, &[BoundedLoad, ShedsLoad]],
             Self::Stranded => &[&[BoundedConnections]],

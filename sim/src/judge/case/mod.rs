@@ -1,8 +1,10 @@
 //! One history, arranged for the rules: its facts, and each server's limits and allowances.
 
+mod clocks;
 mod facts;
 mod gather;
 mod limits;
+mod lost_writes;
 mod notifier;
 mod outcome;
 pub(super) mod protocol;
@@ -52,7 +54,9 @@ impl<'a> Case<'a> {
             lease: micros(setup.settings.lease),
             ttl: micros(setup.settings.ttl),
             hop: micros(setup.precision.hop),
-            drift: micros(setup.precision.clock) + grain.unwrap_or(0),
+            drift: micros(setup.precision.clock)
+                + grain.unwrap_or(0)
+                + clocks::margin(&facts, setup),
             sees_calls: facts.traffic.iter().any(|traffic| !traffic.calls.is_empty()),
             allowances: allowance::grant(&facts, setup, &limits),
             notifier_faults: (0..=ServerId::MAX)

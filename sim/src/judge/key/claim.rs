@@ -24,6 +24,9 @@ pub(in crate::judge) struct Claim<'c> {
     pub key_end: Span,
     /// The first allowance for the store to lose its record.
     pub data_loss: Option<Allowance>,
+    /// The allowance for a failover to undo the claim or its ending, and so to bring back the record
+    /// that was there before.
+    pub lost_write: Option<Allowance>,
     pub ending: Option<Ending>,
     /// The earliest that another claim can have taken the key over.
     pub taken: Time,
@@ -60,6 +63,8 @@ impl<'c> Claim<'c> {
         let last_granted = indeterminate.map_or(granted.to, |it| it.last_granted.max(granted.to));
         let mut claim = Self::new(case, request, granted, last_granted);
         (claim.run, claim.ending) = (Some(run), Ending::of(case, request, run));
+        let lost_ending = claim.ending.and_then(|it| case.lost_write(request.server, it.window));
+        claim.lost_write = claim.lost_write.or(lost_ending);
         let behaviour = case.behaviour(request.server);
         if behaviour.renews && request.server != HARNESS {
             claim.renew(case, run);
@@ -115,7 +120,8 @@ impl<'c> Claim<'c> {
             _ => after(case.lease),
         };
         let lease_end = span(end_by(choices().min()).from, end_by(choices().max()).to);
-        let ever_after = span(granted.from, NEVER);
+        let wipe = case.allowed(request.server).find(&[Kind::DataLoss], span(granted.from, NEVER));
+        let lost_write = case.lost_write(request.server, span(granted.from, last_granted));
         Self {
             request,
             run: None,
@@ -125,7 +131,8 @@ impl<'c> Claim<'c> {
             lease_end,
             lapses: None,
             key_end: span(after(case.ttl).from, after(case.ttl).to.max(lease_end.to)),
-            data_loss: case.allowed(request.server).find(&[Kind::DataLoss], ever_after),
+            data_loss: wipe.into_iter().chain(lost_write).min_by_key(|loss| loss.during.from),
+            lost_write,
             ending: None,
             taken: NEVER,
             taken_unseen: NEVER,

@@ -52,6 +52,7 @@ impl Ending {
         assert!(window.length() >= 0, "no ending reaches the store before its handler has ended");
         let doubt = doubt.filter(|_| replayed.is_none());
         let may_free = !stores || behaviour.exactly_once && doubt.is_some() && !is_answered;
+        let doubt = doubt.or(case.lost_write(server, window));
         Some(Self { stores, may_free, began, window, doubt })
     }
 

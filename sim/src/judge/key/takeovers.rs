@@ -28,7 +28,7 @@ pub(super) fn mark_takeovers(claims: &mut [Claim<'_>]) {
 /// A run's claim replaces every record that is surely older. Its ending also disposes of the
 /// indeterminate claims: an earlier one is gone by then, and none can win while a response is stored.
 pub(super) fn mark_replacements(claims: &mut [Claim<'_>]) {
-    let runs = || claims.iter().filter(|claim| claim.run.is_some());
+    let runs = || claims.iter().filter(|claim| claim.run.is_some() && claim.lost_write.is_none());
     let grants = Replacements::new(runs().map(|claim| (claim.granted.from, claim.granted.to)));
     let endings = Replacements::new(runs().filter_map(|claim| {
         let ending = claim.effective_ending()?;

@@ -41,10 +41,11 @@ fn check_retry(case: &Case<'_>, key: &KeyHistory<'_>, retry: &Exchange<'_>, log:
     if !is_refused && retry.run.is_none() {
         return;
     }
-    let died = |&(claim, due): &(&Claim<'_>, Time)| {
-        case.down(claim.request.server, span(claim.request.sent.at, due))
+    let excuse = |&(claim, due): &(&Claim<'_>, Time)| {
+        let (server, releasing) = (claim.request.server, span(claim.request.sent.at, due));
+        case.down(server, releasing).or(case.lost_write(server, releasing))
     };
-    let waiver = left.iter().find_map(died);
+    let waiver = left.iter().find_map(excuse);
     log.count(waiver);
     let resolved = case.resolved(retry);
     let has_waited =

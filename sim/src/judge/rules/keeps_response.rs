@@ -51,6 +51,7 @@ fn check_retries(
             continue;
         }
         let waiver = died.or(claim.data_loss.filter(|_| claim.wiped() <= resolved.at));
+        let waiver = waiver.or(claim.lost_write.filter(|loss| loss.during.from <= resolved.at));
         log.count(waiver);
         if is_lost && waiver.is_none() {
             let message = format!(

@@ -69,6 +69,7 @@ fn failed(case: &Case<'_>, request: &Exchange<'_>) -> Finding {
             Ms(until.to)
         )
     });
+    let hint = on_demoted_node(case, request).map_or(hint, str::to_owned);
     let message = format!(
         "{request} {answer}, though its server was up, its store was healthy and no handler threw{hint}"
     );
@@ -76,6 +77,19 @@ fn failed(case: &Case<'_>, request: &Exchange<'_>) -> Finding {
         .timed_if(backed_off.is_some() || case.may_time_out(server, request.life()));
     // One that ran may have failed for losing a key that it should never have shared.
     if request.run.is_some() { finding.wrong_record() } else { finding }
+}
+
+/// Says so, if `request` failed as it would on a connection that a failover left behind.
+fn on_demoted_node(case: &Case<'_>, request: &Exchange<'_>) -> Option<&'static str> {
+    let has_failed_over = case.facts.faults.iter().any(|fault| {
+        fault.plan.kind.fails_over()
+            && fault.is_on_store(case.setup.pair)
+            && fault.ended < request.sent.at
+    });
+    let was_refused = case.calls_for(request, request.life()).any(|call| !call.is_replied());
+    (has_failed_over && was_refused).then_some(
+        "; since the failover, a connection whose writes are refused as read-only must be replaced",
+    )
 }
 
 fn check_crash(case: &Case<'_>, server: ServerId, at: Moment, detail: &str, log: &mut Log) {
@@ -108,9 +122,10 @@ fn stays_away(case: &Case<'_>, server: ServerId) -> Option<Finding> {
     let backing_off = case.allowed(server).find(Kind::FAILURES, instant(last.sent.at));
     (backing_off.is_none() && probes.iter().all(|probe| probe.outcome != Outcome::Own)).then(|| {
         let message = format!(
-            "server {server} did not serve again once all faults had ended: of {} requests with fresh keys, the last {}",
+            "server {server} did not serve again once all faults had ended: of {} requests with fresh keys, the last {}{}",
             probes.len(),
             case.answer(last),
+            on_demoted_node(case, last).unwrap_or_default(),
         );
         Finding::new(Rule::Survives, last, last.closed, message).timed()
     })

@@ -1,7 +1,7 @@
 //! Puts a run's real databases into the states that faults call for.
 
 use super::share::{Place, Share};
-use super::{Address, postgres, valkey};
+use super::{postgres, replication, valkey};
 use crate::driver::DatabaseControl;
 use crate::live::{LiveError, databases};
 use crate::terms::Database;
@@ -13,6 +13,9 @@ pub(super) struct Leftovers {
     lock: Option<tokio_postgres::Client>,
     /// Former primaries, which keep their connections.
     demoted: Vec<databases::Database>,
+    /// The replicas that get no more writes. That of Postgres is a copy in a session.
+    valkey_replica: Option<Place>,
+    postgres_replica: Option<tokio_postgres::Client>,
 }
 
 impl Share {
@@ -51,7 +54,31 @@ impl Share {
                 self.own(database)?;
                 valkey::set_full(&address, action == Fill).await?;
             }
-            FailOver => self.fail_over(&address).await?,
+            DetachReplica if database == Database::Postgres => {
+                self.own(database)?;
+                let session = postgres::detach_replica(&address).await?;
+                self.leftovers.borrow_mut().postgres_replica = Some(session);
+            }
+            PromoteReplica if database == Database::Postgres => {
+                let session = self.leftovers.borrow_mut().postgres_replica.take();
+                postgres::promote_replica(session.expect("it was detached")).await?;
+            }
+            DetachReplica => {
+                let new = self.another_valkey().await?;
+                replication::detach(&address, &new.address).await?;
+                self.leftovers.borrow_mut().valkey_replica = Some(new);
+            }
+            PromoteReplica => {
+                let new =
+                    self.leftovers.borrow_mut().valkey_replica.take().expect("it was detached");
+                replication::promote(&address, &new.address).await?;
+                self.lead_to(new)?;
+            }
+            FailOver => {
+                let new = self.another_valkey().await?;
+                replication::fail_over(&address, &new.address).await?;
+                self.lead_to(new)?;
+            }
         }
         Ok(())
     }
@@ -62,12 +89,14 @@ impl Share {
         own.ok_or_else(|| LiveError::Backing(format!("{database} is not this run's to disturb")))
     }
 
-    async fn fail_over(&self, primary: &Address) -> Result<(), LiveError> {
-        let old = self.own(Database::Valkey)?;
-        let new: Place = super::launch(Database::Valkey, old.options().clone()).await?;
-        valkey::fail_over(primary, &new.address).await?;
-        self.valkey.replace(Some(new));
-        self.leftovers.borrow_mut().demoted.push(old);
+    async fn another_valkey(&self) -> Result<Place, LiveError> {
+        super::launch(Database::Valkey, self.own(Database::Valkey)?.options().clone()).await
+    }
+
+    /// Has new connections to Valkey reach `primary`.
+    fn lead_to(&self, primary: Place) -> Result<(), LiveError> {
+        self.leftovers.borrow_mut().demoted.push(self.own(Database::Valkey)?);
+        self.valkey.replace(Some(primary));
         Ok(())
     }
 }

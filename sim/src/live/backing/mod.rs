@@ -8,6 +8,7 @@
 mod address;
 mod control;
 mod postgres;
+mod replication;
 mod share;
 mod valkey;
 
@@ -26,6 +27,7 @@ pub(super) use share::Share;
 use super::LiveError;
 use super::databases::{self, Kind, Options};
 use super::error::with_causes;
+use crate::terms::zones::POSTGRES_TIME_ZONE;
 use crate::terms::{Database, Pair};
 
 /// How long a database gets to answer the harness.
@@ -93,7 +95,10 @@ impl Supply {
             Origin::Private(path) => {
                 let kind =
                     if database == Database::Postgres { Kind::Postgres } else { Kind::Valkey };
-                let recipe = path.iter().fold(Options::new(kind), Options::path);
+                let mut recipe = path.iter().fold(Options::new(kind), Options::path);
+                if database == Database::Postgres {
+                    recipe = recipe.setting("timezone", POSTGRES_TIME_ZONE);
+                }
                 Self { recipe: Some(recipe), common: None }
             }
         })

@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use futures_util::future::poll_fn;
-use tokio_postgres::{AsyncMessage, Client, Config, NoTls};
+use tokio_postgres::{AsyncMessage, Client, Config, NoTls, SimpleQueryMessage};
 
 use super::{Address, Completed, PATIENCE, within_reach};
 use crate::history::{Octets, Record, Recorder, RequestId, What};
 use crate::live::LiveError;
 use crate::live::error::with_causes;
-use crate::subject::tables;
+use crate::subject::{replica, tables};
+use crate::terms::zones::POSTGRES_TIME_ZONE;
 
 fn failed(action: &str) -> impl FnOnce(tokio_postgres::Error) -> LiveError {
     move |error| LiveError::Backing(format!("could not {action}: {}", with_causes(&error)))
@@ -58,7 +59,9 @@ pub(super) async fn survey(address: &Address) -> Result<(String, usize), LiveErr
 
 pub(super) async fn create_database(server: &Address, name: &str) -> Result<(), LiveError> {
     let action = "create a database for the harness (the user needs CREATEDB)";
-    execute(server, action, &format!("CREATE DATABASE {name} TEMPLATE template0")).await
+    execute(server, action, &format!("CREATE DATABASE {name} TEMPLATE template0")).await?;
+    let sql = format!("ALTER DATABASE {name} SET timezone = '{POSTGRES_TIME_ZONE}'");
+    execute(server, "set the time zone of the harness's database", &sql).await
 }
 
 pub(super) async fn drop_database(server: &Address, name: &str) -> Result<(), LiveError> {
@@ -103,6 +106,26 @@ pub(super) async fn lock_tables(address: &Address, name: &str) -> Result<Client,
 
 pub(super) async fn unlock_tables(session: Client) -> Result<(), LiveError> {
     session.batch_execute("COMMIT").await.map_err(failed("unlock the tables"))
+}
+
+/// Keeps a copy of the tables, for as long as the session lasts.
+pub(super) async fn detach_replica(address: &Address) -> Result<Client, LiveError> {
+    let session = connect(address).await?;
+    let copied = replica::detach(async |sql| first_column(&session, sql).await).await;
+    copied.map(|()| session).map_err(failed("copy the tables"))
+}
+
+pub(super) async fn promote_replica(session: Client) -> Result<(), LiveError> {
+    let restored = replica::promote(async |sql| first_column(&session, sql).await).await;
+    restored.map_err(failed("undo the latest writes"))
+}
+
+async fn first_column(session: &Client, sql: &str) -> Result<Vec<String>, tokio_postgres::Error> {
+    let value = |message| match message {
+        SimpleQueryMessage::Row(row) => row.get(0).map(str::to_owned),
+        _ => None,
+    };
+    Ok(session.simple_query(sql).await?.into_iter().filter_map(value).collect())
 }
 
 pub(super) async fn inspect(

@@ -11,11 +11,11 @@ use super::{Address, Completed, PATIENCE, within_reach};
 use crate::history::{Octets, Record, Recorder, What};
 use crate::live::LiveError;
 
-fn failed(action: &str) -> impl FnOnce(RedisError) -> LiveError {
+pub(super) fn failed(action: &str) -> impl FnOnce(RedisError) -> LiveError {
     move |error| LiveError::Backing(format!("could not {action}: {error}"))
 }
 
-async fn connect(address: &Address) -> Result<MultiplexedConnection, LiveError> {
+pub(super) async fn connect(address: &Address) -> Result<MultiplexedConnection, LiveError> {
     let config = AsyncConnectionConfig::new()
         .set_connection_timeout(None)
         .set_response_timeout(Some(PATIENCE));
@@ -61,7 +61,7 @@ pub(super) async fn remove(
     removing.await.map_err(failed(&format!("remove the keys that start with {prefix}")))
 }
 
-async fn configure(
+pub(super) async fn configure(
     connection: &mut MultiplexedConnection,
     name: &str,
     value: u8,
@@ -73,53 +73,6 @@ async fn configure(
 pub(super) async fn set_full(address: &Address, is_full: bool) -> Result<(), LiveError> {
     let set = configure(&mut connect(address).await?, "maxmemory", is_full.into()).await;
     set.map_err(failed("set maxmemory"))
-}
-
-/// Makes `new` a replica of `old`, and has the two change places. Both are on this machine.
-pub(super) async fn fail_over(old: &Address, new: &Address) -> Result<(), LiveError> {
-    let (mut primary, mut replica) = (connect(old).await?, connect(new).await?);
-    let changing = async {
-        for node in [&mut primary, &mut replica] {
-            configure(node, "repl-diskless-sync-delay", 0).await?;
-        }
-        redis::cmd("REPLICAOF").arg("127.0.0.1").arg(old.port()).exec_async(&mut replica).await?;
-        // A server that is still writing its first append-only file refuses to shut down.
-        let in_sync =
-            ["master_link_status:up", "aof_rewrite_in_progress:0", "aof_rewrite_scheduled:0"];
-        until_info_has(&mut replica, &in_sync).await?;
-        until_info_has(&mut primary, &["state=online"]).await?;
-        redis::cmd("FAILOVER")
-            .arg("TO")
-            .arg("127.0.0.1")
-            .arg(new.port())
-            .exec_async(&mut primary)
-            .await?;
-        until_info_has(
-            &mut primary,
-            &["master_link_status:up", "master_failover_state:no-failover"],
-        )
-        .await
-    };
-    match tokio::time::timeout(PATIENCE, changing).await {
-        Ok(changed) => changed.map_err(failed("fail Valkey over")),
-        Err(_) => {
-            Err(LiveError::Backing(format!("Valkey did not fail over in {} s", PATIENCE.as_secs())))
-        }
-    }
-}
-
-/// Valkey tells of replication only when asked.
-async fn until_info_has(
-    node: &mut MultiplexedConnection,
-    wanted: &[&str],
-) -> Result<(), RedisError> {
-    loop {
-        let info: String = redis::cmd("INFO").query_async(node).await?;
-        if wanted.iter().all(|line| info.contains(line)) {
-            return Ok(());
-        }
-        tokio::time::sleep(Duration::from_millis(10)).await;
-    }
 }
 
 fn key(prefix: &str, identity: [u8; 32]) -> String {

@@ -29,6 +29,7 @@ impl Case {
             Step::Plain(Plain::Recovered(_)) => Duration::from_secs(8),
             Step::Plain(Plain::Tried(_)) => Duration::from_millis(300),
             Step::Plain(Plain::Listening(_)) | Step::Reported(_) => Duration::from_secs(2),
+            Step::Fault(fault) if fault.each_nth => Duration::from_secs(12),
             Step::Fault(fault) => fault.lasts.unwrap_or(Duration::from_secs(match fault.kind {
                 FaultKind::HalfOpenListener | FaultKind::DeafenListener => 6,
                 FaultKind::RaceHeartbeat | FaultKind::HoldCalls | FaultKind::HoldReplies => 4,

@@ -86,7 +86,8 @@ impl Lab {
                     work.take().expect("it is done once")(&mut fleet).await.map(Some)
                 };
                 let servers = profiles.iter().cycle().take(size);
-                self.in_world(servers, scenario.settings, stage, loan, start_and_work).await
+                let (faketime, options) = (self.skews.faketime_for(scenario), scenario.settings);
+                self.in_skewed_world(faketime, servers, options, stage, loan, start_and_work).await
             });
             match outcome? {
                 Some(done) => return Ok(done),

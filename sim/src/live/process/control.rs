@@ -65,6 +65,15 @@ impl Server {
         gone.map_err(|_| self.no_effect("kill", &means, "is still there"))
     }
 
+    /// Asks it to shut down, and waits until it has exited.
+    pub async fn terminate(&self) {
+        let Some(process) = self.living() else { return };
+        process.is_terminating.set(true);
+        let command = self.profile.control.terminate.as_deref();
+        self.signal_or_run(&process, Signal::SIGTERM, "terminate", command).await;
+        process.ended.cancelled().await;
+    }
+
     /// Kills it for good. What its signal or command does not reach is searched for by its name.
     pub async fn remove(&self) -> Result<(), LiveError> {
         let Some(process) = self.process.take() else { return Ok(()) };

@@ -3,7 +3,7 @@
 mod commands;
 mod control;
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::VecDeque;
 use std::io;
 use std::rc::Rc;
@@ -66,6 +66,8 @@ struct Process {
     listening: CancellationToken,
     done: Notify,
     is_to_end: CancellationToken,
+    /// Whether it has been asked to shut down, so that its exit is no crash.
+    is_terminating: Cell<bool>,
     output_ended: CancellationToken,
     exit: RefCell<String>,
     ended: CancellationToken,
@@ -114,6 +116,7 @@ impl Server {
             listening: CancellationToken::new(),
             done: Notify::new(),
             is_to_end: CancellationToken::new(),
+            is_terminating: Cell::new(false),
             output_ended: CancellationToken::new(),
             exit: RefCell::default(),
             ended: CancellationToken::new(),
@@ -154,6 +157,11 @@ impl Server {
         if self.profile.control.kill.is_some() && status.as_ref().is_ok_and(|it| it.success()) {
             process.group.borrow_mut().take_if(|group| group.is_empty());
             process.is_to_end.run_until_cancelled(process.end_of_detached()).await;
+        }
+        if process.is_terminating.get() {
+            // A wrapper may die of SIGTERM at once, while the server behind it is still shutting down.
+            process.is_to_end.run_until_cancelled(process.output_ended.cancelled()).await;
+            process.is_to_end.cancel();
         }
         let was_unasked = !process.is_to_end.is_cancelled();
         if was_unasked {

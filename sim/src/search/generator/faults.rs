@@ -110,7 +110,8 @@ pub fn fault(draw: &mut Draw, plan: &Plan, kind: FaultKind, aim: &Aim<'_>) -> Fa
     match kind.site() {
         Site::Database if !kind.takes_a_database() => {}
         Site::Database => fault.database = Some(*draw.one_of(Database::ALL)),
-        Site::Server => fault.on = draw.pick(&[(2, request.send.to), (1, anywhere)]),
+        Site::Server if kind == RollingRestart => {}
+        Site::Server | Site::Clock => fault.on = draw.pick(&[(2, request.send.to), (1, anywhere)]),
         _ => fault.on = draw.pick(&[(4, request.send.to), (1, anywhere), (1, None)]),
     }
     if !kind.is_momentary() {
@@ -135,6 +136,11 @@ pub fn fault(draw: &mut Draw, plan: &Plan, kind: FaultKind, aim: &Aim<'_>) -> Fa
     match kind {
         ForgeEarly | FloodNotifications => fault.key_of = Some(request.send.name.clone()),
         SlowStore | FlapListener => fault.by = Some(Duration::from_millis(draw.within(10..=400))),
+        RollingRestart => fault.by = Some(Duration::from_millis(draw.within(20..=1_500))),
+        ClockAhead | ClockBehind => {
+            let range = draw.pick(&[(1, 20..=3_000), (2, 61_000..=3_600_000)]);
+            fault.by = Some(Duration::from_millis(draw.within(range)));
+        }
         LimitCapacity => fault.by = Some(Duration::from_millis(draw.within(5..=100))),
         DelayNotifications | ReorderNotifications => {
             fault.by = Some(Duration::from_millis(draw.within(20..=1_500)))

@@ -78,14 +78,16 @@ fn fault(draw: &mut Draw, pair: Pair, servers: ServerId, rate: u32) -> Fault {
         (1, HoldReplies),
         (1, RefuseWrites),
         (1, FailOver),
+        (1, LoseWrites),
         (1, KillServer),
+        (1, RollingRestart),
         (1, PauseServer),
     ];
     let kind = draw.pick(&kinds.map(|(weight, it)| (weight * u32::from(it.applies_to(pair)), it)));
     let mut fault = Fault::new(kind);
     let lasts = draw.pick(&[(1, 500..=5_000), (4, 6_000..=10_000)]);
     fault.lasts = (!kind.is_momentary()).then(|| Duration::from_millis(draw.within(lasts)));
-    if kind.site() == Site::Server {
+    if kind.site() == Site::Server && kind != RollingRestart {
         fault.on = Some(draw.within(1..=servers.into()) as ServerId);
     }
     if kind == LimitCapacity {

@@ -14,11 +14,12 @@ const MAX_GAP: Millis = 2_000;
 /// One or two piles, each aimed at a request.
 pub fn place(draw: &mut Draw, plan: &Plan, requests: &[Timed], pair: Pair) -> Vec<(Millis, Fault)> {
     let weight = |kind: FaultKind| match kind {
-        FaultKind::PauseServer => 2,
+        FaultKind::PauseServer => 3,
+        FaultKind::TerminateServer => 1,
         FaultKind::WipeDatabase => 0,
         _ if !kind.applies_to(pair) => 0,
         _ if kind.site() == Site::Database => 1,
-        _ if kind.site() == Site::Store => 2,
+        _ if kind.site() == Site::Store => 3,
         _ => 0,
     };
     let kinds = Vec::from_iter(FaultKind::ALL.iter().map(|&kind| (weight(kind), kind)));

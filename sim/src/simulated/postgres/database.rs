@@ -38,6 +38,8 @@ impl Outcome {
 #[derive(Debug)]
 pub(super) struct Database {
     tables: BTreeMap<String, Table>,
+    /// What a replica has that gets no more writes.
+    copy: BTreeMap<String, Table>,
     /// Whether somebody holds an exclusive lock on every table.
     pub(super) is_locked: bool,
 }
@@ -45,7 +47,15 @@ pub(super) struct Database {
 impl Database {
     pub(super) fn with_table(name: &str) -> Self {
         let tables = BTreeMap::from([(name.to_owned(), Table::default())]);
-        Self { tables, is_locked: false }
+        Self { tables, copy: BTreeMap::new(), is_locked: false }
+    }
+
+    pub(super) fn keep_copy(&mut self) {
+        self.copy = self.tables.clone();
+    }
+
+    pub(super) fn go_back_to_copy(&mut self) {
+        self.tables.append(&mut self.copy);
     }
 
     /// Fails as preparing `statement` would.

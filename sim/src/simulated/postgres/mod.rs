@@ -67,6 +67,16 @@ impl Server {
         self.switchboard.wake_all();
     }
 
+    /// Keeps a copy of the rows, as a replica that gets no more writes does.
+    pub fn detach_replica(&self) {
+        self.database.borrow_mut().keep_copy();
+    }
+
+    /// Goes back to that copy.
+    pub fn promote_replica(&self) {
+        self.database.borrow_mut().go_back_to_copy();
+    }
+
     /// How many connections are open.
     pub fn connections(&self) -> usize {
         self.switchboard.connections()

@@ -15,14 +15,14 @@ pub(super) struct Ends {
     pub(super) key: Timestamp,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Response {
     pub(super) status: i16,
     pub(super) headers: Bytes,
     pub(super) body: Bytes,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Row {
     pub(super) fingerprint: Bytes,
     pub(super) response: Option<Response>,
@@ -30,7 +30,7 @@ pub(super) struct Row {
     ends: Ends,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Table(BTreeMap<Bytes, Row>);
 
 impl Table {

@@ -12,6 +12,7 @@ use super::connection::Connection;
 use super::timeouts::Timeouts;
 use crate::databases::{Database, Kind, Options};
 use crate::simulated::switchboard::EPOCH;
+use crate::terms::zones::POSTGRES_TIME_ZONE;
 use crate::wire::postgres::{BackendFrame, encode};
 use crate::wire::sql::classify;
 
@@ -25,8 +26,8 @@ const SETTINGS: [(&str, &str); 12] = [
     ("max_parallel_workers", "0"),
     ("jit", "off"),
     ("deadlock_timeout", "24d"),
-    ("timezone", "UTC"),
     ("max_connections", "500"),
+    ("timezone", POSTGRES_TIME_ZONE),
     // Sessions are short and tables small, so planning would be most of the work.
     ("plan_cache_mode", "force_generic_plan"),
     ("shared_buffers", "32MB"),

@@ -12,13 +12,13 @@ use crate::wire::resp::Value;
 /// Fields in the order that they were added, as in a small real hash.
 pub(super) type Hash = Vec<(Bytes, Bytes)>;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 enum Content {
     String(Bytes),
     Hash(Hash),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Entry {
     content: Content,
     /// The last millisecond in which the key is still there.
@@ -34,6 +34,8 @@ impl Entry {
 #[derive(Debug, Default)]
 pub(super) struct Keyspace {
     entries: BTreeMap<Bytes, Entry>,
+    /// What a replica has that gets no more writes.
+    copy: BTreeMap<Bytes, Entry>,
     /// The flags to set when a key next changes.
     watches: BTreeMap<Bytes, Vec<Weak<Cell<bool>>>>,
     /// Milliseconds since the Unix epoch. It is set before each command, so it stands still in a
@@ -77,6 +79,15 @@ impl Keyspace {
 
     pub(super) fn clear(&mut self) {
         std::mem::take(&mut self.entries).keys().for_each(|key| self.touch(key));
+    }
+
+    pub(super) fn keep_copy(&mut self) {
+        self.copy = self.entries.clone();
+    }
+
+    pub(super) fn go_back_to_copy(&mut self) {
+        self.clear();
+        self.entries = std::mem::take(&mut self.copy);
     }
 
     pub(super) fn string(&mut self, key: &[u8]) -> Reply<Option<Bytes>> {

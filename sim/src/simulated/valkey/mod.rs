@@ -86,6 +86,17 @@ impl Server {
         self.data.switchboard.fail_over();
     }
 
+    /// Has the replica get no more writes. A store that is hosted here has none, and loses nothing.
+    pub fn detach_replica(&self) {
+        self.data.keyspace.borrow_mut().keep_copy();
+    }
+
+    /// Fails over to that replica.
+    pub fn promote_replica(&self) {
+        self.data.keyspace.borrow_mut().go_back_to_copy();
+        self.fail_over();
+    }
+
     /// How many connections are open.
     pub fn connections(&self) -> usize {
         self.data.switchboard.connections()

@@ -58,6 +58,17 @@ fn caused_error(handling: Handling, real: &Report<'_>) -> Option<Report<'static>
     }
 }
 
+/// The opposite of a row that is one boolean, in text or in binary.
+fn inverted(row: &[Option<&[u8]>]) -> Option<Bytes> {
+    let opposite = match row {
+        [Some(b"t")] => b'f',
+        [Some(b"f")] => b't',
+        [Some([bit @ (0 | 1)])] => 1 - bit,
+        _ => return None,
+    };
+    Some(Backend::DataRow(vec![Some(&[opposite])]).to_bytes())
+}
+
 impl Dialect for Postgres {
     fn read_request(
         &mut self,
@@ -103,7 +114,8 @@ impl Dialect for Postgres {
             | (Handling::HideAcknowledgements, b'1' | b'2' | b'n') => Meaning::Internal,
             _ => Meaning::Reply { is_error: tag == b'E', is_last: tag == b'Z' },
         };
-        let is_telling = matches!(tag, b'A' | b'C' | b'E' | b'N' | b'Z');
+        let is_telling = matches!(tag, b'A' | b'C' | b'E' | b'N' | b'Z')
+            || matches!((handling, tag), (Handling::InvertAnswer, b'D'));
         match is_telling.then(|| frame.message().ok()).flatten() {
             Some(Backend::Notification { payload, .. }) => {
                 meaning = Meaning::Notification { payload: bytes.slice_ref(payload.as_bytes()) };
@@ -122,6 +134,7 @@ impl Dialect for Postgres {
                     effects.tried_to_write = matches!(handling, Handling::Call(_));
                 }
             }
+            Some(Backend::DataRow(row)) => bytes = inverted(&row).unwrap_or(bytes),
             Some(Backend::CommandComplete(command)) => {
                 self.command_completed(command, &mut effects);
                 // Unless it is stopped, nothing shows whether a function wrote.

@@ -34,15 +34,25 @@ pub struct Statement {
     pub kind: Kind,
     /// It may switch off the messages in which the database reports notifications.
     pub silences_tracing: bool,
+    /// It asks for the setting `transaction_read_only`, as a pool's check of a connection may.
+    pub asks_if_read_only: bool,
+    /// It calls `pg_is_in_recovery`, for the same purpose.
+    pub asks_if_standby: bool,
     /// Whether it comes between `BEGIN` and the end of that transaction.
     pub is_in_block: bool,
 }
 
 impl Statement {
     fn new(sql: &str, kind: Kind) -> Self {
-        let silences_tracing =
-            kind == Kind::Housekeeping && sql.to_ascii_lowercase().contains("client_min_messages");
-        Self { kind, silences_tracing, is_in_block: false }
+        let text = (kind == Kind::Housekeeping).then(|| sql.to_ascii_lowercase());
+        let names = |name| text.as_ref().is_some_and(|text| text.contains(name));
+        Self {
+            kind,
+            silences_tracing: names("client_min_messages"),
+            asks_if_read_only: names("transaction_read_only"),
+            asks_if_standby: names("pg_is_in_recovery"),
+            is_in_block: false,
+        }
     }
 }
 

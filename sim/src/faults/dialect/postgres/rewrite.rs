@@ -11,6 +11,7 @@ pub const FULL_QUEUE: Report = Report::error("54000", "too many notifications in
 pub const READ_ONLY: Report =
     Report::error("25006", "cannot execute INSERT in a read-only transaction");
 const STANDBY: Report = Report::error("25006", "cannot execute LISTEN during recovery");
+const NO_NOTIFY: Report = Report::error("25006", "cannot execute NOTIFY during recovery");
 const CONFLICT: Report =
     Report::error("40001", "could not serialize access due to concurrent update");
 
@@ -37,6 +38,8 @@ pub enum Handling {
     FailWith(Report<'static>),
     /// It runs a function. If that is made read-only, this is the error for a write.
     Call(Option<Report<'static>>),
+    /// It asks a primary whether it is a standby, and the client gets the opposite answer.
+    InvertAnswer,
 }
 
 pub fn steps(batch: Batch, conditions: &Conditions) -> Vec<Step> {
@@ -45,7 +48,7 @@ pub fn steps(batch: Batch, conditions: &Conditions) -> Vec<Step> {
         conditions,
         ends_in_block,
         steps: Vec::new(),
-        is_call: false,
+        execution: Handling::PassOn,
         epilogue: Vec::new(),
     };
     for message in batch.messages {
@@ -90,8 +93,8 @@ struct Rewriter<'a> {
     conditions: &'a Conditions,
     ends_in_block: bool,
     steps: Vec<Step>,
-    /// Whether the latest `Bind` was of a function.
-    is_call: bool,
+    /// For the `Execute` of the latest `Bind`.
+    execution: Handling,
     /// The proxy's own statements that are to follow its `Execute`.
     epilogue: Vec<Step>,
 }
@@ -107,6 +110,7 @@ impl Rewriter<'_> {
     fn refusal(&self, kind: &Kind) -> Option<Report<'static>> {
         match kind {
             Kind::Write => self.write_error(),
+            Kind::Notify if self.conditions.is_standby => Some(NO_NOTIFY),
             Kind::Notify => self.conditions.refuses_announcements.then_some(FULL_QUEUE),
             Kind::Listen(_) => self.conditions.refuses_subscriptions.then_some(STANDBY),
             _ => None,
@@ -116,6 +120,8 @@ impl Rewriter<'_> {
     fn affects(&self, statement: &Statement) -> bool {
         self.conditions.pauses_announcing_commits
             || statement.silences_tracing
+            || self.conditions.is_standby
+                && (statement.asks_if_read_only || statement.asks_if_standby)
             || self.refusal(&statement.kind).is_some()
             || (statement.kind == Kind::Call && self.conditions.write_error.is_some())
     }
@@ -139,13 +145,21 @@ impl Rewriter<'_> {
 
     /// The `Parse` before it is left alone, as the client counts on its statement being prepared.
     fn bind(&mut self, raw: Bytes, statement: &Statement, handling: Handling) {
-        self.is_call = statement.kind == Kind::Call;
+        let is_standby = self.conditions.is_standby;
+        self.execution = match statement.kind {
+            Kind::Call => Handling::Call(self.write_error()),
+            _ if is_standby && statement.asks_if_standby => Handling::InvertAnswer,
+            _ => Handling::PassOn,
+        };
         if let Some(error) = self.refusal(&statement.kind) {
             return self.steps.push(failure(error));
         }
         match statement.kind {
             Kind::Commit { .. } => self.before_commit(),
             Kind::Call if self.write_error().is_some() => self.forbid_writes(statement.is_in_block),
+            _ if is_standby && statement.asks_if_read_only => {
+                self.forbid_writes(statement.is_in_block)
+            }
             _ => {}
         }
         if statement.silences_tracing {
@@ -162,8 +176,7 @@ impl Rewriter<'_> {
                 self.before_commit();
             }
         }
-        let is_call = tag == b'E' && self.is_call;
-        let handling = if is_call { Handling::Call(self.write_error()) } else { Handling::PassOn };
+        let handling = if tag == b'E' { self.execution } else { Handling::PassOn };
         self.steps.push(Step::Send(raw, handling));
         if tag == b'E' {
             self.steps.append(&mut self.epilogue);

@@ -1,5 +1,6 @@
 //! Fills in each server's allowances, from what the harness did to it and the limits in its profile.
 
+mod failover;
 mod load;
 mod notifier;
 mod store;
@@ -54,7 +55,8 @@ impl Grant<'_> {
     fn allow_only(&mut self, covers: Covers, kind: Kind, cause: Cause, during: Span) {
         let may_be_endless = match kind {
             Kind::BackOff => self.limits.back_off == NEVER,
-            Kind::Relisten | Kind::Mute => self.limits.relisten == NEVER,
+            Kind::Relisten => self.limits.relisten == NEVER,
+            Kind::Mute => self.limits.relisten == NEVER || !self.follows_failover(),
             _ => cause == Cause::Crash,
         };
         assert!(during.to < NEVER || may_be_endless, "{kind} for {cause} has no end");
@@ -65,6 +67,11 @@ impl Grant<'_> {
     fn in_force(&self, fault: &Injection<'_>) -> Option<Span> {
         let mut hits = fault.hits_on(self.server);
         let first = hits.next()?.at;
+        if fault.plan.kind == FaultKind::RollingRestart {
+            // The next server's turn comes once this one serves again.
+            let next = fault.hits.iter().find(|hit| hit.server > self.server);
+            return Some(span(first, next.map_or(fault.ended, |hit| hit.at).max(first)));
+        }
         Some(span(first, fault.ended.max(hits.next_back().map_or(first, |last| last.at))))
     }
 
@@ -82,13 +89,16 @@ impl Grant<'_> {
                     self.for_notifier_state(kind, in_force);
                 }
             }
+            // A subject that needs good clocks says so, and then every stored time has a margin.
+            Site::Clock => {}
             _ if kind == FaultKind::PauseServer => {
                 self.for_delay(Kind::Paused, cause, span(in_force.from, in_force.to + self.hop));
                 // Its heartbeat may have timed out meanwhile.
                 self.for_broken_notifier(&[], cause, in_force);
             }
             _ => {
-                self.allow(Kind::Killed, cause, span(in_force.from, in_force.from + 2 * self.hop));
+                let last_alive = if kind.sends_sigterm() { in_force.to } else { in_force.from };
+                self.allow(Kind::Killed, cause, span(in_force.from, last_alive + 2 * self.hop));
                 self.allow(Kind::Down, cause, span(in_force.from, in_force.to + 2 * self.hop));
                 self.for_broken_notifier(&[], cause, in_force);
                 self.for_start_without_store(in_force);

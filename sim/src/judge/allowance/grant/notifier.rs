@@ -40,10 +40,8 @@ impl Grant<'_> {
         let cause = Cause::Fault(kind);
         if kind.stops_database() {
             self.for_broken_notifier(&[Kind::Deaf, Kind::Mute], cause, in_force);
-        } else if kind == FailOver {
-            // The wire cannot show it back sooner: the demoted node takes announcements as ever.
-            self.allow(Kind::Mute, cause, span(in_force.from, in_force.to + self.limits.relisten));
-            self.for_broken_notifier(&[], cause, in_force);
+        } else if kind.fails_over() {
+            self.for_demoted_notifier(cause, in_force);
         }
     }
 

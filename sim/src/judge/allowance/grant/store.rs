@@ -43,6 +43,8 @@ impl Grant<'_> {
         self.for_failure(cause, span(in_force.from, in_force.to + doubled));
         if kind == WipeDatabase {
             self.allow(Kind::DataLoss, cause, in_force);
+        } else if kind.fails_over() {
+            self.for_demoted_store(kind, in_force);
         }
     }
 
@@ -171,7 +173,8 @@ impl Grant<'_> {
             }
             _ => false,
         };
-        self.facts.faults.iter().find(breaks).map(|fault| Cause::Fault(fault.plan.kind))
+        let breaker = self.facts.faults.iter().find(breaks).map(|it| Cause::Fault(it.plan.kind));
+        breaker.or_else(|| self.demotion_during(life))
     }
 
     /// A pool learns that a connection is closed, or on a demoted node, only when it next uses it:
@@ -183,7 +186,8 @@ impl Grant<'_> {
         let closers = self.facts.faults.iter().filter(|fault| {
             let kind = fault.plan.kind;
             kind.closes_connections()
-                || (kind.stops_database() || kind == FailOver) && fault.is_on_store(self.setup.pair)
+                || (kind.stops_database() || kind.fails_over())
+                    && fault.is_on_store(self.setup.pair)
         });
         let last_hit = |fault: &Injection<'_>, server: ServerId| {
             fault.hits_on(server).rfind(|hit| hit.at <= used).map(|hit| hit.at)

@@ -44,6 +44,10 @@ fn is_kept_after_its_lease(claim: &Claim<'_>) -> bool {
 }
 
 fn check_key(case: &Case<'_>, key: &KeyHistory<'_>, log: &mut Log) {
+    // No sequential store goes back in time.
+    if let Some(loss) = key.claims.iter().find_map(|claim| claim.lost_write) {
+        return log.count(Some(loss));
+    }
     let terms: Vec<Terms> = key.claims.iter().map(terms).collect();
     let mut entries = reads(case, key);
     entries.extend(key.claims.iter().enumerate().flat_map(|(run, claim)| writes(run, claim)));
