@@ -12,6 +12,7 @@ needs=(
     "postgres  postgresql     postgresql"
     "valkey    valkey-server  redis-server"
     "pgbouncer pgbouncer      pgbouncer"
+    "mariadbd  -              mariadb-server"
     "chromium  -              chromium"
     "faketime  -              faketime"
     "npm       nodejs         nodejs npm"

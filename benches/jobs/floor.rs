@@ -97,6 +97,7 @@ impl Floor {
                 Self::Postgres(join_all((0..CALLERS).map(|_| Prepared::connect(servers))).await)
             }
             Database::Valkey => Self::Valkey(Scripted::connect(servers).await),
+            Database::External => unreachable!("the library has no external store"),
         }
     }
 

@@ -34,6 +34,7 @@ impl Library {
             Database::Valkey => {
                 IdempotencyKeys::builder(ValkeyStore::builder().connect(valkey.clone()).unwrap())
             }
+            Database::External => unreachable!("the library has no external store"),
         };
         let builder = match pair.notifier {
             Notifier::None => builder,

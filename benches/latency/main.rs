@@ -54,7 +54,7 @@ fn wakes(criterion: &mut Criterion, servers: &Servers, runtime: &Runtime) {
             bencher.iter_custom(|count| in_turn(runtime, count, async || floor.time().await));
         });
     }
-    for &store in Database::ALL {
+    for &store in Database::BUILT_IN {
         let library = runtime.block_on(LibraryWake::connect(servers, polling(store)));
         // How long polling takes depends on where in its schedule the handler ends.
         let handlers = (1..=25).map(|tenths| Duration::from_millis(100 * tenths));
@@ -69,7 +69,7 @@ fn wakes(criterion: &mut Criterion, servers: &Servers, runtime: &Runtime) {
 }
 
 fn stores(criterion: &mut Criterion, servers: &Servers, runtime: &Runtime) {
-    for &store in Database::ALL {
+    for &store in Database::BUILT_IN {
         let library =
             runtime.block_on(Library::connect(servers, polling(store), "", Duration::ZERO));
         let floor = runtime.block_on(Floor::connect(servers, store));

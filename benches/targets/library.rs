@@ -25,7 +25,7 @@ pub async fn measure(servers: &Servers, sheet: &mut Sheet) {
         wakes(servers, sheet).await;
     }
     if sheet.begins("Fresh keys a second from 32 callers, as a share of the floor") {
-        for &store in Database::ALL {
+        for &store in Database::BUILT_IN {
             let library = alone(servers, polling(store)).await;
             let floor = Floor::connect(servers, store).await;
             compare_load(sheet, store, Arc::new(library), Arc::new(floor)).await;
@@ -39,7 +39,7 @@ pub async fn measure(servers: &Servers, sheet: &mut Sheet) {
         }
     }
     if sheet.begins("Replays and polls, as a multiple of the floor") {
-        for &store in Database::ALL {
+        for &store in Database::BUILT_IN {
             reads(servers, store, sheet).await;
         }
     }

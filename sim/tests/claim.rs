@@ -26,7 +26,7 @@ fn tries(history: &History) -> Vec<u128> {
 
 #[test]
 fn with_no_notifier_the_tries_on_the_wire_follow_the_schedule() {
-    for &store in Database::ALL {
+    for &store in Database::BUILT_IN {
         let seen =
             tries(&run("waiting/poll-schedule", Pair { store, notifier: Notifier::None }).history);
         let scheduled = [0, 50, 150, 350, 750, 1550, 2550];

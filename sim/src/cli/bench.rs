@@ -62,7 +62,8 @@ pub fn run(args: Args) -> Result<ExitCode, Error> {
     fs::create_dir_all(folder).map_err(|error| format!("{}: {error}", folder.display()))?;
     check_writable(folder)?;
     args.servers.until_interrupted(|options| {
-        let pairs = args.pairs.selected();
+        let mut pairs = args.pairs.selected();
+        pairs.retain(|&pair| profiles.iter().any(|profile| profile.supports(pair)));
         let lab = Lab::open(LabOptions { is_for_timing: true, ..options }, &pairs)?;
         let rows = measure(&lab, &profiles, &pairs, &args.output)?;
         let (table, versions) = (table(&rows), lab.versions().join(", "));

@@ -15,7 +15,7 @@ use super::{Error, Output, Pace, Pairs, shell_words};
 use crate::history::WorldKind;
 use crate::judge::Verdict;
 use crate::live::{Campaign, Case, Lab, LabOptions};
-use crate::profile::{Layout, Profile};
+use crate::profile::Profile;
 use crate::report::Report;
 use crate::scenario::{self, Scenario};
 use crate::search;
@@ -82,6 +82,7 @@ fn conform(plan: &Plan<'_>, options: LabOptions) -> Result<ExitCode, Error> {
     }
     let mut report = Report::new("conform");
     lab.versions().iter().for_each(|version| report.note(version.clone()));
+    plan.profiles.iter().for_each(|profile| report.add_trade_offs(profile));
     let bar = output.progress(plan.size());
     let progress = |case: &Case, _| advance(&bar, case, !output.json);
     let campaign =
@@ -189,7 +190,8 @@ impl<'a> Plan<'a> {
             && !self.scenarios.is_empty()
             && !self.exemptions.skips_any()
             && self.args.servers.are_private()
-            && Pair::all().all(|pair| self.pairs.contains(&pair) || !profile.supports(pair))
+            && Pair::with_external()
+                .all(|pair| self.pairs.contains(&pair) || !profile.supports(pair))
             && !(self.args.pace.fail_fast && report.verdict() == Verdict::Fail);
         if is_whole {
             fail_for_outdated_known(profile, report);
@@ -203,10 +205,9 @@ fn fleets(profiles: &[Profile]) -> Result<Vec<Arc<[Profile]>>, Error> {
         return Ok(vec![profiles.into()]);
     }
     if let Some(Profile { name, .. }) =
-        profiles.iter().find(|profile| profile.layout != Layout::Spec)
+        profiles.iter().find(|profile| !profile.has_shared_records())
     {
-        let problem =
-            "has layout = \"own\", so it can share no keys; give it as the only --profile";
+        let problem = "has layout = \"own\", or a design whose records are not the protocol's, so it can share no keys; give it as the only --profile";
         return Err(format!("`{name}` {problem}").into());
     }
     let mut fleets = Vec::new();

@@ -43,7 +43,7 @@ impl Pairs {
             (self.store.is_empty() || self.store.contains(&pair.store))
                 && (self.notifier.is_empty() || self.notifier.contains(&pair.notifier))
         };
-        Pair::all().filter(is_selected).collect()
+        Pair::with_external().filter(is_selected).collect()
     }
 }
 

@@ -92,7 +92,7 @@ impl Args {
                 *notifier == Notifier::None,
             )
         };
-        Pair::all().filter(is_left).min_by_key(distance).ok_or_else(|| {
+        Pair::with_external().filter(is_left).min_by_key(distance).ok_or_else(|| {
             format!("`{}` does not support that store and notifier; see its profile", profile.name)
         })
     }

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use super::{Driver, Played, World};
 use crate::history::{Event, RequestId, Response, What};
+use crate::profile::InFlight;
 use crate::scenario::{Expect, Outcome, Reported};
-use crate::terms::{FaultKind, Notifier, ServerId};
+use crate::terms::{Database, FaultKind, Notifier, ServerId};
 
 /// How long a subject gets to subscribe by itself. Some do so only for their first waiter.
 const FIRST_SUBSCRIPTION: Duration = Duration::from_millis(1_500);
@@ -13,6 +14,8 @@ const FIRST_SUBSCRIPTION: Duration = Duration::from_millis(1_500);
 const TRAFFIC: Duration = Duration::from_secs(2);
 /// The same for a heartbeat or a report, which come on the subject's own timers.
 const BACKGROUND_WORK: Duration = Duration::from_secs(12);
+/// Time for a request to reach its server, and for a try on a new connection.
+const TRY_HOPS: u32 = 10;
 
 impl<W: World> Driver<'_, W> {
     async fn find<T>(
@@ -68,6 +71,13 @@ impl<W: World> Driver<'_, W> {
     pub(super) async fn tried(&self, name: &str) {
         let id = self.named[name][0];
         let waiter = &self.sent[&id];
+        // No reply marks the try of a request that blocks on a lock, or whose calls are not read.
+        if self.setup.server(waiter.server).behaviour.holds_a_lock()
+            || self.setup.pair.store == Database::External
+        {
+            self.ending_within(id, TRY_HOPS * self.setup.precision.hop).await;
+            return;
+        }
         let is_its_key =
             |about| self.sent.get(&about).is_some_and(|it| it.identity == waiter.identity);
         let mut calls = Vec::new();
@@ -118,15 +128,39 @@ impl<W: World> Driver<'_, W> {
             return Played::AsWritten;
         }
         for &id in &self.named[name] {
-            if self.ending(id).await.is_none() {
+            // Only the rules can tell whether a request that may wait for ever had cause to.
+            if self.ending(id).await.is_none() && !self.may_block(id) {
                 return Played::Stuck(format!("`{name}` was never answered"));
             }
         }
         Played::AsWritten
     }
 
+    fn may_block(&self, id: RequestId) -> bool {
+        self.setup.server(self.sent[&id].server).behaviour.in_flight == InFlight::Block
+    }
+
+    /// Where a wait has no limit, a request that is still waiting stands for one that was refused.
+    async fn kept_waiting(&self, name: &str) -> Played {
+        let (copies, setup) = (&self.named[name], self.setup);
+        let visit = |event: &Event| match &event.what {
+            What::RunStarted { request, .. } if copies.contains(request) => Some("ran".to_owned()),
+            what => copies.iter().any(|&id| ends(what, id)).then(|| told(what)),
+        };
+        match self.find(setup.settings.wait + TRY_HOPS * setup.precision.hop, visit).await {
+            Some(what) => {
+                Played::Otherwise(format!("`{name}` was to go on waiting, but it {what}"))
+            }
+            None => Played::AsWritten,
+        }
+    }
+
     pub(super) async fn expect(&self, expect: &Expect) -> Played {
         let name = &expect.name;
+        if expect.gets == Some(Outcome::Conflict) && self.may_block(self.named[name][0]) {
+            let played = self.kept_waiting(name).await;
+            return if expect.reference_only { Played::AsWritten } else { played };
+        }
         for &id in &self.named[name] {
             let Some(ending) = self.ending(id).await else {
                 return Played::Stuck(format!("`{name}` was never answered"));

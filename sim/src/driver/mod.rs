@@ -33,6 +33,7 @@ use self::disturbance::Targets;
 use self::requests::Sent;
 use crate::faults::FaultLayer;
 use crate::history::{History, Recorder, RequestId, Setup, What};
+use crate::profile::KeyShape;
 use crate::scenario::{Plain, Scenario, Step};
 use crate::terms::{Pair, ServerId};
 
@@ -47,6 +48,8 @@ pub struct Stage {
     pub gate: Gate,
     /// Leaves out the steps that remain. The run still settles, so that it can be judged.
     pub cut_short: CancellationToken,
+    /// The shape that every key is given, if some server accepts only one.
+    key_shape: Option<KeyShape>,
 }
 
 impl Stage {
@@ -58,6 +61,7 @@ impl Stage {
             gate: Gate::new(recorder.clone()),
             cut_short: CancellationToken::new(),
             recorder,
+            key_shape: None,
         }
     }
 
@@ -77,6 +81,8 @@ pub async fn play<W: World>(
     world: Rc<W>,
     key_suffix: &str,
 ) -> io::Result<History> {
+    let key_shape = setup.servers.iter().find_map(|server| server.behaviour.key_shape.clone());
+    let stage = &Stage { key_shape, ..stage.clone() };
     let mut driver = Driver {
         targets: Targets::new(&setup),
         setup: &setup,

@@ -28,6 +28,7 @@ impl Stage {
     ) -> Begun {
         let id = self.gate.expect(plan);
         let key = client::key_text(send, suffix);
+        let key = key.map(|key| self.key_shape.as_ref().map(|it| it.key_for(&key)).unwrap_or(key));
         let request = client::request_for(send, key.as_deref());
         let sent = Box::new(request.clone());
         self.recorder.record(What::Sent { request: id, name, server, sent });

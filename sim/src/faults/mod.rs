@@ -2,7 +2,7 @@
 //!
 //! It tells store calls from notifier traffic by what they say, so a notifier fault leaves the
 //! store alone even on a shared connection. It speaks no TLS, and closes a connection whose bytes
-//! are neither protocol.
+//! are neither protocol. To an external store it relays bytes, and reads none of them.
 
 mod connections;
 mod dialect;

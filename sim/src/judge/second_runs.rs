@@ -71,14 +71,17 @@ fn cause(case: &Case<'_>, claim: &Claim<'_>, taken: Time) -> SecondRunCause {
     let held = span(claim.granted.from, taken.max(claim.granted.from));
     let unanswered = span(held.from, held.to.min(request.closed.at + case.hop).max(held.from));
     let suffered = |kinds, window| allowed.lasting(kinds, window).next().is_some();
+    let lock_loss = claim.lock.and_then(|lock| lock.lost).filter(|it| it.during.from <= taken);
     match ending {
         _ if is_stored && is_expired => KeyExpired,
         _ if is_stored && is_wiped => DataLoss,
         _ if has_thrown => HandlerThrew,
+        None if lock_loss.is_some_and(|loss| loss.kind != Kind::Killed) => LockLost,
         Some(ending) if !ending.stores => Released,
         _ if is_wiped && claim.lease_end.from > taken => DataLoss,
         _ if claim.lost_write.is_some_and(|loss| loss.during.from <= taken) => DataLoss,
         _ if suffered(&[Kind::Down], unanswered) => HolderDied,
+        _ if lock_loss.is_some() => SaveFailed,
         _ if suffered(&[Kind::Paused], unanswered) => HolderPaused,
         Some(ending) if !ending.is_sure() || ending.began.at < claim.lease_end.from => SaveFailed,
         _ if claim.lapses.is_some() && suffered(Kind::SETBACKS, held) => RenewalFailed,

@@ -9,7 +9,7 @@ use super::time::span;
 use super::wake::{Conclusion, Experiment};
 use super::{Checks, Verdict};
 use crate::profile::Layout;
-use crate::terms::{FaultKind, Rule, Site};
+use crate::terms::{FaultKind, Rule, ServerId, Site};
 
 /// The verdict that falling short calls for, and the reason.
 pub(super) type Shortfall = (Verdict, String);
@@ -131,6 +131,16 @@ fn lacking(case: &Case<'_>, fault: &Injection<'_>) -> Option<&'static str> {
         _ if plan.nth.is_some_and(|nth| nth > 1) || plan.at_message.is_some() => {
             Some("a later message")
         }
+        (_, Site::Store) if targets().all(|server| is_blocked_on_a_lock(case, server, fault)) => {
+            Some("a waiter's poll")
+        }
         _ => None,
     }
+}
+
+/// Whether `server` had a waiter when `fault` began, whose one call may lawfully last its whole wait.
+fn is_blocked_on_a_lock(case: &Case<'_>, server: ServerId, fault: &Injection<'_>) -> bool {
+    let mut requests = case.facts.requests.iter().filter(|request| request.server == server);
+    case.behaviour(server).holds_a_lock()
+        && requests.any(|it| fault.began.is_some_and(|began| case.waiting(it).contains(began.at)))
 }

@@ -12,6 +12,7 @@ use crate::terms::{Database, Pair};
 /// The status with which the handler tells a server to throw.
 pub(super) const THROW: u16 = 599;
 pub(super) const HANDLER_URL: &str = "IK_HANDLER_URL";
+pub(super) const STORE_ADDRESS: &str = "IK_STORE_ADDRESS";
 const WORK_TABLE: &str = "IK_WORK_TABLE";
 
 // These two, and the orders and remarks other than `listening`, are for built-in subjects only.

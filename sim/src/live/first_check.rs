@@ -11,6 +11,7 @@ use super::error::with_causes;
 use super::handler::{HELD, PASSING};
 use super::process::Server;
 use super::world::{LiveWorld, post};
+use crate::history::{Event, Recorder, What};
 use crate::profile::LoadLimits;
 
 /// How long a request gets to reach the handler.
@@ -28,6 +29,19 @@ pub(super) async fn check(world: &LiveWorld, key: &str, at_once: usize) -> Resul
     // Its log is whole only once it has ended.
     server.remove().await?;
     Err(server.blame(problem))
+}
+
+/// A server that goes straight to its external store would seem to run through every outage.
+pub(super) fn uses_the_relay(world: &LiveWorld, recorder: &Recorder) -> Result<(), LiveError> {
+    let is_connection = |event: &Event| matches!(event.what, What::Connected { .. });
+    match recorder.read(|events| events.iter().any(is_connection)) {
+        true => Ok(()),
+        false => Err(world.servers[0].blame(
+            "served a request without connecting to IK_STORE_ADDRESS. It must reach its store at \
+             that host and port, or else its profile must leave `store_address` out."
+                .to_owned(),
+        )),
+    }
 }
 
 async fn calls_the_handler(world: &LiveWorld, server: &Server, key: &str) -> Result<(), String> {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::backing::{Backing, Origin, Requirements, Share};
+use super::backing::{Backing, ExternalStore, Origin, Requirements, Share};
 use super::census::Census;
 use super::clock::Faketime;
 use super::reaper::Reaper;
@@ -105,7 +105,7 @@ impl Lab {
             backing.make_postgres_durable();
         }
         let mut versions = Vec::new();
-        for &database in Database::ALL {
+        for &database in Database::BUILT_IN {
             if pairs.iter().any(|pair| pair.uses(database)) {
                 let preparing = backing.prepare(database, &mut jobs);
                 versions.push(block_on(unless_stopped(&options.stop, preparing))?);
@@ -172,19 +172,25 @@ impl Lab {
         let requests = |scenario: &Scenario| scenario.steps.iter().map(requests).sum::<usize>();
         let at_once = scenarios.iter().map(requests).max().unwrap_or(usize::MAX);
         let at_once = at_once.clamp(2, LoadLimits::CONTRACT_REQUESTS);
+        let address = profile.store_address.as_ref().filter(|_| pair.store == Database::External);
         block_on(async {
+            if let Some(address) = address {
+                ExternalStore::check(address).await?;
+            }
+            let stage = Stage::new(pair);
             let loan = self.borrow(std::slice::from_ref(profile), pair, &[]).await?;
             let check = async |world: &Rc<LiveWorld>| {
                 let time = world.start(&world.servers[0]).await?;
                 let cpu =
                     world.servers[0].usage(&mut Census::default()).await.unwrap_or_default().cpu;
                 self.starts.note_cost(profile, StartCost { time, cpu });
-                first_check::check(world, &loan.share.key_suffix, at_once).await
+                first_check::check(world, &loan.share.key_suffix, at_once).await?;
+                address.map_or(Ok(()), |_| first_check::uses_the_relay(world, &stage.recorder))
             };
             let check =
                 async |world: &Rc<LiveWorld>| unless_stopped(&self.stop, check(world)).await;
             let profiles = std::iter::once(profile);
-            self.in_world(profiles, Options::default(), &Stage::new(pair), &loan, check).await
+            self.in_world(profiles, Options::default(), &stage, &loan, check).await
         })
     }
 

@@ -99,7 +99,9 @@ impl Lab {
 
 async fn throughput(server: &Server, suffix: &str, turn: &Mutex<()>) -> Result<f64, LiveError> {
     let keys = Cell::new(0_u64);
-    let next_key = || format!("load-{}-{suffix}", keys.replace(keys.get() + 1));
+    let next_key = || {
+        server.profile.behaviour.key_for(&format!("load-{}-{suffix}", keys.replace(keys.get() + 1)))
+    };
     let mut rates = Vec::new();
     for _ in 0..WARM_UP_SLICES + COUNTED_SLICES {
         let _turn = turn.lock().await;

@@ -81,6 +81,7 @@ async fn is_moved(world: &LiveWorld, key: &str) -> Result<bool, LiveError> {
     let (server, clock) = (&world.servers[0], &world.clocks[0]);
     clock.shift(TRIAL_SKEW.as_millis() as i64)?;
     world.start(server).await?;
+    let key = &server.profile.behaviour.key_for(key);
     let ask = async {
         let stream = sockets::dial(server.socket().ok()?).await.ok()?;
         let answer = sockets::send(stream, order(None, Some(key)).ok()?).await.ok()?;

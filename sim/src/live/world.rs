@@ -18,7 +18,7 @@ use tokio::time::{Instant, timeout};
 
 use super::backing::Share;
 use super::clock::{Clock, Faketime};
-use super::contract::{self, CLOSE_NOTIFIER, HANDLER_URL, REPLACE_NOTIFIER};
+use super::contract::{self, CLOSE_NOTIFIER, HANDLER_URL, REPLACE_NOTIFIER, STORE_ADDRESS};
 use super::handler::{Endpoint, PASSING};
 use super::process::Server;
 use super::reaper::Reaper;
@@ -103,6 +103,13 @@ impl LiveWorld {
                 variables.extend(faketime.variables(&clock));
                 clocks.push(clock);
             }
+            let store_address = match profile.store_address.clone() {
+                Some(address) if share.pair.store == Database::External && !starter.is_direct => {
+                    plain_relay(id, address, &share, stage, network, &mut listening)?
+                }
+                address => address.unwrap_or_default(),
+            };
+            variables.push((STORE_ADDRESS, store_address));
             let secrets = starter.secrets.clone();
             servers.push(Server::new(id, profile.clone(), variables, stage, secrets));
         }
@@ -204,6 +211,27 @@ fn proxy(
     Ok(url)
 }
 
+/// Opens `server`'s way to the external store at `address`, and gives its host and port.
+fn plain_relay(
+    server: ServerId,
+    address: String,
+    share: &Rc<Share>,
+    stage: &Stage,
+    network: &Network,
+    listening: &mut Vec<Listening>,
+) -> io::Result<String> {
+    let (listener, host, port) = listen_for(network)?;
+    let (faults, share) = (stage.faults.clone(), share.clone());
+    let relay = move |stream| {
+        let (faults, share, address) = (faults.clone(), share.clone(), address.clone());
+        async move {
+            faults.relay(server, Database::External, stream, share.external.dial(&address)).await
+        }
+    };
+    listening.push(sockets::serve_each(listener, relay).boxed_local());
+    Ok(format!("{host}:{port}"))
+}
+
 /// Sends a request that is in no history, and gives the answer's status and text.
 pub(super) async fn post(
     server: &Server,
@@ -211,7 +239,8 @@ pub(super) async fn post(
     key: Option<&str>,
 ) -> Result<(StatusCode, String), BoxError> {
     let stream = sockets::dial(server.socket()?).await?;
-    read(sockets::send(stream, order(Some(id), key)?).await?).await
+    let key = key.map(|name| server.profile.behaviour.key_for(name));
+    read(sockets::send(stream, order(Some(id), key.as_deref())?).await?).await
 }
 
 /// A request that is in no history. With no `id` it is load, for which no handler is called.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::statuses::Statuses;
+use super::{KeyShape, Statuses};
 use crate::terms::{Method, Size, duration, named};
 
 named! {
@@ -15,6 +15,20 @@ named! {
         Wait = "wait",
         /// It is refused at once.
         Reject = "reject",
+        /// It waits for the outcome, with no limit.
+        Block = "block",
+    }
+}
+
+named! {
+    /// How long a request's fingerprint is kept, to tell a different request from a retry.
+    pub enum Fingerprint {
+        /// As long as its key.
+        Key = "key",
+        /// Until the lease ends, unless the response was stored by then.
+        Lease = "lease",
+        /// There is none: every request with a key counts as a retry of the first.
+        None = "none",
     }
 }
 
@@ -81,6 +95,8 @@ named! {
         Ttl = "ttl",
         /// Nothing.
         Never = "never",
+        /// The end of its connection to the store, which holds a lock while the handler runs.
+        Connection = "connection",
     }
 }
 
@@ -179,6 +195,13 @@ pub struct Behaviour {
     pub path: PathRole,
     /// How the `Idempotency-Key` header is read.
     pub key_syntax: KeySyntax,
+    /// The one shape of key that the library accepts, if it does not take any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key_shape: Option<KeyShape>,
+    /// How long a request's fingerprint is kept.
+    pub fingerprint: Fingerprint,
+    /// Whether keys have a lifetime at all.
+    pub expires: bool,
     /// When a key's lifetime starts.
     pub ttl_from: TtlFrom,
     /// What frees the key of a holder that died.
@@ -255,6 +278,9 @@ impl Default for Behaviour {
             scoped: true,
             path: PathRole::Fingerprint,
             key_syntax: KeySyntax::Spec,
+            key_shape: None,
+            fingerprint: Fingerprint::Key,
+            expires: true,
             ttl_from: TtlFrom::Claim,
             freed_by: FreedBy::Lease,
             renews: false,
@@ -295,6 +321,33 @@ impl Behaviour {
             confirms_late_claims: true,
             ..self
         }
+    }
+
+    /// The same choices, with what follows from them. A lock has no lease to leave a key to after
+    /// a throw, and hides its holder's fingerprint until the transaction commits.
+    pub fn with_implications(mut self) -> Self {
+        if self.holds_a_lock() {
+            self.mismatch_waits = true;
+            if self.on_throw == OnThrow::Hold {
+                self.on_throw = OnThrow::Release;
+            }
+        }
+        self
+    }
+
+    /// Whether a claim is a lock that a connection holds, and not a record.
+    pub fn holds_a_lock(&self) -> bool {
+        self.freed_by == FreedBy::Connection
+    }
+
+    /// Whether a running request's record stays in the store once its holder has lost its lease.
+    pub fn keeps_running_records(&self) -> bool {
+        self.fingerprint == Fingerprint::Key && !self.holds_a_lock()
+    }
+
+    /// A key that the library accepts, and that stands for `name`.
+    pub fn key_for(&self, name: &str) -> String {
+        self.key_shape.as_ref().map_or_else(|| name.to_owned(), |shape| shape.key_for(name))
     }
 
     /// Whether a response with `status` frees the key instead of being stored.

@@ -2,25 +2,29 @@
 
 mod behaviour;
 mod hosting;
+mod key_shape;
 mod known;
 mod load;
 mod statuses;
 #[cfg(test)]
 mod tests;
+mod trade_offs;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use behaviour::{
-    All, Behaviour, Bodies, FreedBy, InFlight, KeySyntax, LastTry, Listens, OnThrow, PathRole,
-    Reconnects, ReplayedHeaders, StaleHolderGets, TtlFrom,
+    All, Behaviour, Bodies, Fingerprint, FreedBy, InFlight, KeySyntax, LastTry, Listens, OnThrow,
+    PathRole, Reconnects, ReplayedHeaders, StaleHolderGets, TtlFrom,
 };
 pub use hosting::{ControlCommands, FleetChoices, INSTANCE, Instance, Network, PORT};
+pub use key_shape::KeyShape;
 pub use known::{Known, KnownFailure};
 pub use load::LoadLimits;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use statuses::Statuses;
+pub use trade_offs::TradeOff;
 
 use crate::source::{FileError, Source, with_nearest_name};
 use crate::terms::{Database, Method, Notifier, Pair, Size, named, shell_words};
@@ -51,6 +55,9 @@ pub struct Profile {
     /// The stores that it supports.
     #[serde(default = "every_store")]
     pub stores: Vec<Database>,
+    /// The host and port of its external store, for the harness to put a relay in front of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub store_address: Option<String>,
     /// The notifiers that it supports.
     #[serde(default = "every_notifier")]
     pub notifiers: Vec<Notifier>,
@@ -90,7 +97,7 @@ pub struct Profile {
 }
 
 fn every_store() -> Vec<Database> {
-    Database::ALL.to_vec()
+    Database::BUILT_IN.to_vec()
 }
 
 fn every_notifier() -> Vec<Notifier> {
@@ -101,6 +108,13 @@ fn spec_layout() -> Layout {
     Layout::Spec
 }
 
+/// A URL is not: it may hold a password, which the harness has no use for.
+fn is_host_and_port(address: &str) -> bool {
+    let authority = address.parse::<http::uri::Authority>();
+    !address.contains('@')
+        && authority.is_ok_and(|it| !it.host().is_empty() && it.port_u16().is_some_and(|it| it > 0))
+}
+
 impl Profile {
     /// A subject that follows the protocol's defaults, and is started by `command`.
     pub fn new(name: &str, command: Vec<String>) -> Self {
@@ -108,6 +122,7 @@ impl Profile {
             name: name.to_owned(),
             command,
             stores: every_store(),
+            store_address: None,
             notifiers: every_notifier(),
             notifier_follows_store: false,
             layout: Layout::Spec,
@@ -142,6 +157,7 @@ impl Profile {
         }
         let mut profile: Self = source.parse()?;
         profile.check().map_err(|(key, problem)| source.error_at_key(key, problem))?;
+        profile.behaviour = profile.behaviour.with_implications();
         let file = std::path::absolute(path).map_err(|error| source.error(error))?;
         profile.folder = file.parent().unwrap_or(&file).to_owned();
         if profile.name.is_empty() {
@@ -165,7 +181,8 @@ impl Profile {
             source.error(with_nearest_name(&error.to_string()))
         })?;
         profile.check().map_err(|(key, problem)| source.error_at_key(key, problem))?;
-        Ok(Self { renews_on_request: self.renews_on_request, ..profile })
+        let behaviour = profile.behaviour.with_implications();
+        Ok(Self { renews_on_request: self.renews_on_request, behaviour, ..profile })
     }
 
     /// What the subject is held to while it commits work with its record.
@@ -185,9 +202,22 @@ impl Profile {
 
     /// Whether the subject can run on `pair`.
     pub fn supports(&self, pair: Pair) -> bool {
-        self.stores.contains(&pair.store)
-            && self.notifiers.contains(&pair.notifier)
-            && (!self.notifier_follows_store || pair.notifier.database() == Some(pair.store))
+        // A lock wakes its own waiters, and so does whatever comes with an external store.
+        let has_notifier = if pair.store == Database::External || self.behaviour.holds_a_lock() {
+            pair.notifier == Notifier::None
+        } else {
+            self.notifiers.contains(&pair.notifier)
+                && (!self.notifier_follows_store || pair.notifier.database() == Some(pair.store))
+        };
+        self.stores.contains(&pair.store) && has_notifier
+    }
+
+    /// Whether its records are the protocol's in every state, so that others can read and share them.
+    pub fn has_shared_records(&self) -> bool {
+        self.layout == Layout::Spec
+            && self.behaviour.keeps_running_records()
+            && self.behaviour.expires
+            && self.stores != [Database::External]
     }
 
     /// Finds a value that parses but cannot be meant, and names its key.
@@ -200,9 +230,29 @@ impl Profile {
         if let Some((key, problem)) = self.control.flaw().or_else(|| self.network.flaw()) {
             return refuse(key, problem);
         }
-        if !Pair::all().any(|pair| self.supports(pair)) {
+        if !Pair::with_external().any(|pair| self.supports(pair)) {
             let key = if self.stores.is_empty() { "stores" } else { "notifiers" };
             return refuse(key, "leaves no pair of store and notifier to run on");
+        }
+        if let Some(address) = &self.store_address {
+            if !self.stores.contains(&Database::External) {
+                return refuse("store_address", "is only for `stores = [\"external\"]`");
+            }
+            if !is_host_and_port(address) {
+                return refuse(
+                    "store_address",
+                    "must be a host and a port, as in \"127.0.0.1:3306\"",
+                );
+            }
+        }
+        if behaviour.holds_a_lock() && behaviour.renews {
+            return refuse(
+                "renews",
+                "cannot be true with `freed_by = \"connection\"`: a lock has no lease",
+            );
+        }
+        if behaviour.freed_by == FreedBy::Ttl && !behaviour.expires {
+            return refuse("freed_by", "cannot be \"ttl\" where keys never expire; use \"never\"");
         }
         if behaviour.keeps.is_some() && behaviour.releases.is_some() {
             return refuse("keeps", "and `releases` say the same thing in two ways; give only one");

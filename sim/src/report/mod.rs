@@ -48,6 +48,7 @@ pub use timeline::timeline_svg;
 
 use crate::history::History;
 use crate::judge::{Judgement, Situation, Verdict};
+use crate::profile::Profile;
 use crate::scenario::Scenario;
 use crate::terms::{Pair, ServerId};
 
@@ -141,6 +142,13 @@ impl Report {
     /// Adds a line of context, such as a database's version. Equal lines are shown once.
     pub fn note(&mut self, note: String) {
         self.notes.add(&note);
+    }
+
+    /// Says what the choices in `profile` give up.
+    pub fn add_trade_offs(&mut self, profile: &Profile) {
+        for trade_off in profile.trade_offs() {
+            self.note(format!("{} has {trade_off}", profile.name));
+        }
     }
 
     /// Notes that a sweep ran `seed`.

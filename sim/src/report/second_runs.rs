@@ -57,7 +57,12 @@ impl SecondRuns {
     /// The sentence above the table, or `None` if there was no second run.
     pub fn summary(&self) -> Option<String> {
         let runs = counted(self.total(), "lawful second run");
-        (!self.0.is_empty()).then(|| format!("{runs}: the handler did a request's work again"))
+        let at_once = match self.0.contains_key(&SecondRunCause::LockLost) {
+            true => ". Under lock-lost, two ran at once",
+            false => "",
+        };
+        let summary = format!("{runs}: the handler did a request's work again{at_once}");
+        (!self.0.is_empty()).then_some(summary)
     }
 
     pub fn rows(&self) -> Vec<[String; 4]> {

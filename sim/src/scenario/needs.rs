@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::{Answer, Connections, Plain, Scenario, Send, Step};
+use super::{Answer, Connections, Options, Outcome, Plain, Scenario, Send, Step};
 use crate::history::WorldKind;
 use crate::profile::{
-    Behaviour, Bodies, FreedBy, InFlight, KeySyntax, Layout, LoadLimits, OnThrow, PathRole,
+    Behaviour, Bodies, Fingerprint, FreedBy, InFlight, KeySyntax, LoadLimits, OnThrow, PathRole,
     Profile, TtlFrom,
 };
 use crate::terms::{Database, FaultKind, Notifier, Pair, Rule, Site, named};
@@ -20,6 +20,8 @@ named! {
         Notifier = "notifier",
         /// duplicates do not wait (in_flight)
         Waiting = "waiting",
+        /// a wait has no limit (in_flight)
+        WaitLimit = "wait-limit",
         /// waiters never take a key over (waiter_takes_over)
         WaiterTakeover = "waiter-takeover",
         /// polls come too often for a wake to be told from one (max_poll)
@@ -32,6 +34,16 @@ named! {
         Freeing = "freeing",
         /// a live holder's lease never ends (freed_by, renews)
         LapsingLease = "lapsing-lease",
+        /// the claim is not a lock (freed_by)
+        Lock = "lock",
+        /// the claim is a lock, and not a record (freed_by)
+        RecordedClaim = "recorded-claim",
+        /// a running record ends with its lease (fingerprint, freed_by)
+        LastingRecord = "lasting-record",
+        /// requests have no fingerprint (fingerprint)
+        Fingerprint = "fingerprint",
+        /// keys never expire (expires)
+        Expiry = "expiry",
         /// leases are not renewed (renews)
         Renewal = "renewal",
         /// no status frees the key (releases)
@@ -50,7 +62,7 @@ named! {
         Scopes = "scopes",
         /// the path is not part of the fingerprint (path)
         PathFingerprint = "path-fingerprint",
-        /// keys are opaque (key_syntax)
+        /// keys are opaque, or have one shape (key_syntax, key_shape)
         KeySyntax = "key-syntax",
         /// only JSON bodies are stored (bodies)
         Bytes = "bytes",
@@ -88,6 +100,10 @@ named! {
         Transactions = "transactions",
         /// the records have a layout of their own (layout)
         SharedLayout = "shared-layout",
+        /// the profile does not say where the external store is (store_address)
+        StoreAddress = "store-address",
+        /// the harness cannot read or change an external store (stores)
+        BuiltInStore = "built-in-store",
         /// only the reference is held to this
         Reference = "reference",
         /// it needs real databases
@@ -106,9 +122,12 @@ pub fn releasing_status(behaviour: &Behaviour) -> Option<u16> {
 }
 
 impl Need {
-    /// What checking `rule` needs, if the rule binds only a profile that states its limit.
+    /// What checking `rule` needs, if the rule does not bind every profile.
     fn of_rule(rule: Rule) -> Option<Self> {
         match rule {
+            Rule::Mismatch => Some(Self::Fingerprint),
+            Rule::HonestConflict => Some(Self::WaitLimit),
+            Rule::BoundedLoad => Some(Self::BuiltInStore),
             Rule::BoundedConnections => Some(Self::ConnectionLimit),
             Rule::Resumes => Some(Self::Resuming),
             Rule::KeepsResponse => Some(Self::LateSaves),
@@ -120,16 +139,23 @@ impl Need {
 
     fn is_met(self, profile: &Profile, pair: Pair, world: WorldKind) -> bool {
         let (behaviour, load) = (&profile.behaviour, &profile.load);
-        let waits = behaviour.in_flight == InFlight::Wait;
+        let waits = behaviour.in_flight != InFlight::Reject;
+        let is_external = pair.store == Database::External;
         match self {
             Self::Notifier => pair.notifier != Notifier::None,
             Self::Waiting => waits,
+            Self::WaitLimit => behaviour.in_flight != InFlight::Block,
             Self::WaiterTakeover => waits && behaviour.waiter_takes_over,
             Self::SparsePolls => behaviour.max_poll >= SPARSE_POLL,
             Self::PromptMismatch => !behaviour.mismatch_waits,
             Self::Lease => behaviour.freed_by == FreedBy::Lease,
             Self::Freeing => behaviour.freed_by != FreedBy::Never,
             Self::LapsingLease => behaviour.freed_by == FreedBy::Lease && !behaviour.renews,
+            Self::Lock => behaviour.holds_a_lock(),
+            Self::RecordedClaim => !behaviour.holds_a_lock(),
+            Self::LastingRecord => behaviour.keeps_running_records(),
+            Self::Fingerprint => behaviour.fingerprint != Fingerprint::None,
+            Self::Expiry => behaviour.expires,
             Self::Renewal => behaviour.renews || profile.renews_on_request,
             Self::Release => releasing_status(behaviour).is_some(),
             Self::ThrowHolds => behaviour.on_throw == OnThrow::Hold,
@@ -139,7 +165,9 @@ impl Need {
             Self::TtlFromClaim => behaviour.ttl_from == TtlFrom::Claim,
             Self::Scopes => behaviour.scoped,
             Self::PathFingerprint => behaviour.path == PathRole::Fingerprint,
-            Self::KeySyntax => behaviour.key_syntax == KeySyntax::Spec,
+            Self::KeySyntax => {
+                behaviour.key_syntax == KeySyntax::Spec && behaviour.key_shape.is_none()
+            }
             Self::Bytes => behaviour.bodies == Bodies::Bytes,
             Self::Relisten => behaviour.relisten_within.is_some(),
             Self::StoreDeadline => behaviour.store_deadline.is_some(),
@@ -157,7 +185,9 @@ impl Need {
             Self::Libfaketime | Self::MovableClock => true,
             Self::ExactlyOnce => behaviour.exactly_once,
             Self::Transactions => world != WorldKind::Simulated,
-            Self::SharedLayout => profile.layout == Layout::Spec,
+            Self::SharedLayout => profile.has_shared_records() && !is_external,
+            Self::StoreAddress => !is_external || profile.store_address.is_some(),
+            Self::BuiltInStore => !is_external,
             Self::Reference => profile.is_reference,
             Self::Live => world == WorldKind::Live,
             Self::Simulated => world != WorldKind::Live,
@@ -186,6 +216,9 @@ impl Scenario {
         if let Some(notifier) = self.notifier.filter(|&notifier| notifier != pair.notifier) {
             return Some(format!("it is about notifier {notifier}"));
         }
+        if pair.store == Database::External && !fleet.iter().all(|profile| profile.supports(pair)) {
+            return Some("the subject has no external store".to_owned());
+        }
         let fleet = &*self.as_configured(fleet);
         let work = [Need::ExactlyOnce, Need::Transactions]
             .into_iter()
@@ -201,8 +234,12 @@ impl Scenario {
         if self.settings.exactly_once && self.sets(|kind| kind == FaultKind::LoseWrites) {
             return Some("lose-writes would lose committed work too".to_owned());
         }
-        let needs =
-            work.chain(self.needs.iter().copied()).chain(renewal).chain(given).chain(limits);
+        // A seed's steps expect nothing, so it plays whether or not keys expire.
+        let has_ttl = self.settings.ttl < Options::default().ttl && self.seed.is_none();
+        let latency = self.latency.map(|_| Need::StoreAddress);
+        let settings = [renewal, given, has_ttl.then_some(Need::Expiry), latency];
+        let needs = work.chain(self.needs.iter().copied()).chain(settings.into_iter().flatten());
+        let needs = needs.chain(limits);
         let is_too_much = fleet.iter().any(|it| it.load.max_requests < self.requests_at_once());
         first_lacking(needs, fleet, pair, world)
             .or_else(|| self.steps.iter().find_map(|step| step.obstacle(fleet, pair, world)))
@@ -235,6 +272,9 @@ impl Step {
             Self::Plant(_) | Self::Plain(Plain::Inspect(_)) => vec![Need::Live, Need::SharedLayout],
             Self::Plain(Plain::Prove(_)) => vec![Need::Notifier, Need::Waiting],
             Self::Plain(Plain::Serving(_) | Plain::Recovered(_)) => vec![Need::BackOffEnds],
+            Self::Expect(expect) if expect.gets == Some(Outcome::Mismatch) => {
+                vec![Need::Fingerprint]
+            }
             Self::Fault(fault) if !fault.kind.applies_to(pair) => {
                 return Some(format!("{} has nothing to act on", fault.kind));
             }
@@ -246,8 +286,14 @@ impl Step {
                 Vec::from_iter(is_past_limit.then_some(Need::SkewTolerance))
             }
             Self::Fault(fault) => {
-                let unused = fault.database.filter(|&database| !pair.uses(database));
-                return unused.map(|database| format!("{database} is not in use"));
+                if let Some(unused) = fault.database.filter(|&database| !pair.uses(database)) {
+                    return Some(format!("{unused} is not in use"));
+                }
+                match fault.kind.site() {
+                    Site::Server => Vec::new(),
+                    _ if fault.kind.needs_no_codec() => vec![Need::StoreAddress],
+                    _ => vec![Need::BuiltInStore],
+                }
             }
             _ => Vec::new(),
         };

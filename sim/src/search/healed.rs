@@ -38,7 +38,7 @@ pub fn healed_faults(target: &Target, pair: Pair) -> Vec<Fault> {
         let fault = Fault::new(kind);
         match kind {
             _ if kind.takes_a_database() => Vec::from_iter(
-                Database::ALL.iter().map(|&it| Fault { database: Some(it), ..fault.clone() }),
+                Database::BUILT_IN.iter().map(|&it| Fault { database: Some(it), ..fault.clone() }),
             ),
             FaultKind::ForgeEarly | FaultKind::FloodNotifications => {
                 vec![Fault { key_of: Some("before-1".to_owned()), ..fault }]

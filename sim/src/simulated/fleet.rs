@@ -96,6 +96,7 @@ impl Fleet {
             match database {
                 Database::Postgres => self.postgres.serve(far).await,
                 Database::Valkey => self.valkey.serve(far).await,
+                Database::External => unreachable!("an external store is not simulated"),
             }
         });
         near
@@ -168,6 +169,7 @@ impl World for Fleet {
     ) -> io::Result<()> {
         use DatabaseControl::*;
         match (action, database) {
+            (_, Database::External) => unreachable!("an external store is not simulated"),
             (Stop, Database::Postgres) => self.postgres.stop(),
             (Stop, Database::Valkey) => self.valkey.stop(),
             (Start, Database::Postgres) => self.postgres.start(),

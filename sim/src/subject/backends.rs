@@ -35,6 +35,7 @@ impl Backends {
             Database::Valkey => {
                 Arc::new(ValkeyStore::builder().prefix(prefix).connect(self.valkey()?)?)
             }
+            Database::External => return Err("a built-in subject has no external store".into()),
         })
     }
 
@@ -68,6 +69,7 @@ impl Backends {
             (Connections::Given, Database::Valkey) => {
                 Arc::new(tokio::time::timeout(CONNECT_DEADLINE, self.given_valkey()).await??)
             }
+            (_, Database::External) => unreachable!("no notifier is on an external store"),
         }))
     }
 

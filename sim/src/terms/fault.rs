@@ -208,6 +208,22 @@ impl FaultKind {
         }
     }
 
+    /// Whether it can act on a store whose protocol the harness does not know.
+    pub fn needs_no_codec(self) -> bool {
+        use FaultKind::*;
+        matches!(
+            self,
+            SlowStore
+                | LimitCapacity
+                | CutBeforeWrite
+                | CutAfterWrite
+                | HoldCalls
+                | HoldReplies
+                | StopDatabase
+                | RestartDatabase
+        )
+    }
+
     /// Whether a scenario chooses the database that it acts on.
     pub fn takes_a_database(self) -> bool {
         self.site() == Site::Database && self.only_database().is_none()

@@ -1,4 +1,4 @@
-//! Stores, notifiers, and their six pairs.
+//! Stores, notifiers, and their pairs.
 
 use std::fmt;
 
@@ -13,7 +13,14 @@ named! {
         Postgres = "postgres",
         /// Valkey or Redis.
         Valkey = "valkey",
+        /// A store that the subject brings. The harness neither starts it nor reads its traffic.
+        External = "external",
     }
+}
+
+impl Database {
+    /// Those that the harness can start, simulate and read.
+    pub const BUILT_IN: &'static [Self] = &[Self::Postgres, Self::Valkey];
 }
 
 named! {
@@ -44,6 +51,7 @@ impl From<Database> for Notifier {
         match database {
             Database::Postgres => Self::Postgres,
             Database::Valkey => Self::Valkey,
+            Database::External => Self::None,
         }
     }
 }
@@ -58,11 +66,19 @@ pub struct Pair {
 }
 
 impl Pair {
-    /// All six.
+    /// The one pair of an external store. If the subject has a notifier, the harness does not see it.
+    pub const EXTERNAL: Self = Self { store: Database::External, notifier: Notifier::None };
+
+    /// The six on built-in databases.
     pub fn all() -> impl Iterator<Item = Self> {
-        Database::ALL
+        Database::BUILT_IN
             .iter()
             .flat_map(|&store| Notifier::ALL.iter().map(move |&notifier| Self { store, notifier }))
+    }
+
+    /// Those, and the external one.
+    pub fn with_external() -> impl Iterator<Item = Self> {
+        Self::all().chain([Self::EXTERNAL])
     }
 
     /// Whether `database` is the store, the notifier or both.

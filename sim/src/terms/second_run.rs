@@ -13,6 +13,8 @@ named! {
         LeaseEnded = "lease-ended",
         /// The first run's lease ended because a renewal failed or was held up.
         RenewalFailed = "renewal-failed",
+        /// The first run lost its lock's connection while its handler went on, so two ran at once.
+        LockLost = "lock-lost",
         /// The first run's server stopped before the response was stored.
         HolderDied = "holder-died",
         /// The first run's server was paused until its lease had ended.

@@ -36,6 +36,7 @@ impl Server {
         match database {
             Database::Postgres => &self.0.config.postgres_url,
             Database::Valkey => &self.0.config.valkey_url,
+            Database::External => "",
         }
     }
 

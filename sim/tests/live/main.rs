@@ -16,6 +16,7 @@ mod replays;
 mod search;
 mod service;
 mod set_up;
+mod subjects;
 mod supervised;
 mod supplied;
 mod verdicts;
@@ -34,6 +35,7 @@ fn main() -> std::process::ExitCode {
         examples::trials(),
         designs::trials(),
         limits::trials(),
+        subjects::trials(),
         measures::trials(),
         mutants::trials(),
         outages::trials(),

@@ -3,6 +3,7 @@
 //! The proxy does not guess what a function or a script will do. It changes the request so that the
 //! database itself fails at the right point, and reads from the reply what happened.
 
+mod plain;
 mod postgres;
 mod resp;
 
@@ -31,6 +32,8 @@ pub enum Role {
     Call,
     /// A store call that a read-only database refuses, whatever it would have done.
     Write,
+    /// Bytes for an external store. Faults take them for a call, and the history for nothing.
+    Unknown,
 }
 
 /// What a server sends in one go: a command, a query, or messages up to a `Sync` or `Flush`.
@@ -140,6 +143,8 @@ pub enum Meaning {
     Unsolicited,
     /// It answers something that the proxy sent, so the server does not get it.
     Internal,
+    /// Bytes from an external store, which faults take for a whole reply.
+    Unknown,
 }
 
 /// The state of one connection's protocol.
@@ -187,5 +192,6 @@ pub fn of(database: Database, scripts: &Scripts) -> Box<dyn Dialect> {
     match database {
         Database::Postgres => Box::<postgres::Postgres>::default(),
         Database::Valkey => Box::new(resp::Resp::new(scripts.clone())),
+        Database::External => Box::<plain::Plain>::default(),
     }
 }

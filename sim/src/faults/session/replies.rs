@@ -41,6 +41,12 @@ impl Session {
             Meaning::Notification { payload } => self.notification(bytes, &payload),
             Meaning::Unsolicited => self.enqueue(bytes, Holds::default(), Delivery::Nothing),
             Meaning::Internal => {}
+            Meaning::Unknown => {
+                let exchange =
+                    Exchange { role: Role::Unknown, is_closed: true, ..Exchange::default() };
+                self.open.push_front(exchange);
+                self.reply(bytes, false, true);
+            }
         }
     }
 
@@ -87,7 +93,7 @@ impl Session {
         let acts_on = |fault: &Fault| match fault.kind {
             // An error, such as the `NOSCRIPT` of a script's first use, follows no write.
             FaultKind::CutAfterWrite | FaultKind::HoldReplies => {
-                exchange.call.is_some() && !exchange.was_refused && !is_error
+                exchange.role >= Role::Read && !exchange.was_refused && !is_error
             }
             FaultKind::RaceHeartbeat => self.is_listening && exchange.role == Role::Housekeeping,
             _ => false,

@@ -99,7 +99,7 @@ impl Session {
         if exchange.role == Role::Subscribe {
             self.record(What::SubscribeSent { server });
         }
-        if exchange.role >= Role::Read {
+        if exchange.role >= Role::Read && exchange.role != Role::Unknown {
             let call = *exchange.call.insert(self.layer.schedule.next_call());
             self.record(What::CallSent { call, server, about: exchange.about });
         }
@@ -136,7 +136,8 @@ impl Session {
         }
         self.dialect.forward(conditions);
         // An open request that is no call has no ending to wait for, and none to report.
-        if exchange.is_closed || exchange.role > Role::Housekeeping {
+        let is_awaited = exchange.is_closed || exchange.role > Role::Housekeeping;
+        if is_awaited && exchange.role != Role::Unknown {
             self.open.push_back(exchange);
         }
     }

@@ -10,7 +10,7 @@ use super::outcome::Outcome;
 use super::protocol::Key;
 use crate::history::{Event, Request, RequestId, Setup, What};
 use crate::judge::time::{Moment, NEVER, Time, micros, span};
-use crate::profile::PathRole;
+use crate::profile::{Fingerprint, PathRole};
 use crate::terms::{Pair, ServerId};
 
 /// Keys that agree on this many bytes, in either case, are of one family.
@@ -201,6 +201,7 @@ impl<'a> Facts<'a> {
         let path_is = |role| fleet().all(|behaviour| behaviour.path == role);
         let (path_names, path_marks) =
             (path_is(PathRole::Identity), path_is(PathRole::Fingerprint));
+        let compares = fleet().all(|behaviour| behaviour.fingerprint != Fingerprint::None);
         let (mut identities, mut families, mut fingerprints) =
             (HashMap::new(), HashMap::new(), HashMap::new());
         for (index, exchange) in self.requests.iter_mut().enumerate() {
@@ -211,6 +212,9 @@ impl<'a> Facts<'a> {
             let family =
                 number(&mut families, key[..key.len().min(FAMILY_PREFIX)].to_ascii_lowercase());
             exchange.fingerprint = number(&mut fingerprints, (path_marks.then_some(target), body));
+            if !compares {
+                exchange.fingerprint = 0;
+            }
             (exchange.identity, exchange.family) = (Some(identity), Some(family));
             if family == self.families.len() {
                 self.families.push(Vec::new());

@@ -18,7 +18,7 @@ pub(super) use outcome::{Outcome, is_marked};
 pub(super) use timing::{OPERATION_HOPS, UNCROWDED};
 
 use super::allowance::{self, Allowance, Allowances, Kind};
-use super::time::{Moment, Span, Time, Timeline, micros, span, within};
+use super::time::{Moment, NEVER, Span, Time, Timeline, micros, span, within};
 use crate::history::{About, Event, Fate, Setup};
 use crate::profile::{Behaviour, Layout, LoadLimits};
 use crate::terms::{FaultKind, ServerId};
@@ -29,6 +29,7 @@ pub(super) struct Case<'a> {
     pub facts: Facts<'a>,
     pub end: Moment,
     pub lease: Time,
+    /// Well past [`NEVER`] if keys do not expire.
     pub ttl: Time,
     pub hop: Time,
     /// How far a timer or a stored time can be off.
@@ -47,12 +48,14 @@ impl<'a> Case<'a> {
         outcome::classify(&mut facts, setup);
         let grain = setup.servers.iter().map(|server| micros(server.behaviour.clock_grain)).max();
         let ids = (0..=ServerId::MAX).take(facts.traffic.len());
-        let limits = Vec::from_iter(ids.map(|id| Limits::new(setup.server(id), setup.settings)));
+        let limits =
+            Vec::from_iter(ids.map(|id| Limits::new(setup.server(id), setup.settings, facts.end)));
+        let expires = setup.servers.iter().all(|server| server.behaviour.expires);
         let mut case = Self {
             setup,
             end: facts.end,
             lease: micros(setup.settings.lease),
-            ttl: micros(setup.settings.ttl),
+            ttl: if expires { micros(setup.settings.ttl) } else { 2 * NEVER },
             hop: micros(setup.precision.hop),
             drift: micros(setup.precision.clock)
                 + grain.unwrap_or(0)
@@ -141,6 +144,12 @@ impl<'a> Case<'a> {
     /// From its sending until then.
     pub fn waiting(&self, request: &Exchange<'_>) -> Span {
         span(request.sent.at, self.resolved(request).at)
+    }
+
+    /// Whether `server` had no more than one request at any time in `window`.
+    pub fn is_alone(&self, server: ServerId, window: Span) -> bool {
+        let traffic = self.traffic(server);
+        traffic.arrivals.until(window.to) - traffic.departures.until(window.from) <= 1
     }
 
     /// Whether no earlier request had its key.

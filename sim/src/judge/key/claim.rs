@@ -1,6 +1,7 @@
 //! One claim of a key, and the bounds within which its lease, its ending and its record must lie.
 
 use super::ending::Ending;
+use super::lock::Lock;
 use crate::judge::allowance::{Allowance, Kind};
 use crate::judge::case::{Case, Closing, Exchange, Run};
 use crate::judge::time::{Moment, NEVER, Span, Spans, Time, span};
@@ -18,7 +19,12 @@ pub(in crate::judge) struct Claim<'c> {
     pub granted: Span,
     /// The latest that it, or a retry of it still on the wire, can have been granted.
     pub last_granted: Time,
+    /// When its lease ended, or its lock was lost.
     pub lease_end: Span,
+    /// What can become of its lock, if it is one.
+    pub lock: Option<Lock>,
+    /// Whether its record stays after the lease, if it has no response by then.
+    pub outlasts_lease: bool,
     /// If it is renewed: when its lease can have been over. At other times a renewal had restored it.
     pub lapses: Option<Spans>,
     pub key_end: Span,
@@ -30,7 +36,7 @@ pub(in crate::judge) struct Claim<'c> {
     pub ending: Option<Ending>,
     /// The earliest that another claim can have taken the key over.
     pub taken: Time,
-    /// The earliest that an indeterminate one can have.
+    /// The earliest that an indeterminate one can have, or that the record went with its lease.
     pub taken_unseen: Time,
     /// When another record had surely replaced this one.
     pub replaced: Time,
@@ -69,6 +75,7 @@ impl<'c> Claim<'c> {
         if behaviour.renews && request.server != HARNESS {
             claim.renew(case, run);
         }
+        claim.hold_lock(case);
         if let Some(ending) = claim.ending.filter(|ending| ending.stores) {
             claim.store(case, ending, behaviour.ttl_from);
         }
@@ -103,7 +110,9 @@ impl<'c> Claim<'c> {
             (None, _) => (waiting.to, case.operation_end(server, waiting.to)),
         };
         let granted = span(case.operation_start(server, from, waiting.from), last);
-        Some(Self { doubt, ..Self::new(case, request, granted, last) })
+        let mut claim = Self { doubt, ..Self::new(case, request, granted, last) };
+        claim.hold_lock(case);
+        Some(claim)
     }
 
     fn new(case: &Case<'_>, request: &'c Exchange<'c>, granted: Span, last_granted: Time) -> Self {
@@ -129,6 +138,8 @@ impl<'c> Claim<'c> {
             granted,
             last_granted,
             lease_end,
+            lock: None,
+            outlasts_lease: case.behaviour(request.server).keeps_running_records(),
             lapses: None,
             key_end: span(after(case.ttl).from, after(case.ttl).to.max(lease_end.to)),
             data_loss: wipe.into_iter().chain(lost_write).min_by_key(|loss| loss.during.from),
@@ -184,6 +195,15 @@ impl<'c> Claim<'c> {
     pub fn may_have_lapsed(&self, window: Span) -> bool {
         let window = span(window.from.max(self.lease_end.from), window.to);
         window.length() >= 0 && self.lapses.as_ref().is_none_or(|it| !it.meeting(window).is_empty())
+    }
+
+    /// The earliest that its record can have gone with its lease. A replay shows that it stayed.
+    pub fn vanished(&self) -> Time {
+        let ended = self.sure_ending().map_or(NEVER, |ending| ending.window.to);
+        let may_vanish = !self.outlasts_lease
+            && self.run.is_none_or(|run| run.replayed.is_none())
+            && self.may_have_lapsed(span(0, ended));
+        if may_vanish { self.lease_end.from } else { NEVER }
     }
 
     /// Whether `request` repeats the one that made this claim.

@@ -1,7 +1,7 @@
 //! Two runs that cannot both have had the key.
 
 use super::{Claim, KeyHistory};
-use crate::judge::case::{Case, Closing, Outcome};
+use crate::judge::case::{Case, Closing, Injection, Outcome};
 use crate::judge::finding::Finding;
 use crate::judge::time::{Ms, NEVER};
 use crate::terms::Rule;
@@ -55,6 +55,28 @@ impl DoubleRun<'_, '_> {
             })
     }
 
+    /// Whether the second ran beside the first, on another server, with nothing else to explain it:
+    /// no race for the claim, no fault, no lease near its end and no other request.
+    pub fn ignores_other_servers(&self, case: &Case<'_>, key: &KeyHistory<'_>) -> bool {
+        let (Some(first), Some(second)) = (self.first.run, self.second.run) else { return false };
+        let (holder, duplicate) = (self.first.request, self.second.request);
+        let is_unharmed =
+            |fault: &Injection<'_>| fault.hits.iter().all(|it| it.at > second.started.at);
+        holder.server != duplicate.server
+            && first.started < duplicate.sent
+            && first.ended.is_none_or(|ended| second.started < ended)
+            && second.started.at < holder.sent.at + case.lease / 2
+            && key.runs().filter(|it| it.request.sent < second.started).count() == 2
+            && case.facts.faults.iter().all(is_unharmed)
+    }
+
+    /// Whether the second came while the first held its lock, and ran only once that had ended.
+    pub fn waited_for_the_lock(&self, case: &Case<'_>) -> bool {
+        let waiting = case.waiting(self.second.request);
+        self.first.lock.is_some()
+            && self.first.ending.is_some_and(|ending| waiting.contains(ending.began.at))
+    }
+
     /// The finding under `rule`, which adds `why`.
     pub fn finding(&self, case: &Case<'_>, rule: Rule, why: &str) -> Finding {
         let Self { first, second } = *self;
@@ -77,7 +99,10 @@ impl DoubleRun<'_, '_> {
             .with_claim(first)
             .wrong_record()
             .beyond_if(was_left)
-            .timed_if(!(is_within(case.lease) || was_stored && is_within(case.ttl)))
+            .timed_if(
+                !(is_within(if first.lock.is_some() { case.ttl } else { case.lease })
+                    || was_stored && is_within(case.ttl)),
+            )
     }
 
     /// Says how the first had the key when the second ran.
@@ -98,7 +123,10 @@ impl DoubleRun<'_, '_> {
             _ if is_past_lease => format!("{holder} had held the key since {since}"),
             _ => format!(
                 "{holder} had held the key since {since}{}",
-                lasts("its lease", first.lease_end.from)
+                lasts(
+                    if first.lock.is_some() { "its lock" } else { "its lease" },
+                    first.lease_end.from
+                )
             ),
         }
     }

@@ -80,12 +80,9 @@ impl Case<'_> {
     /// Whether it also shows the response being stored straight afterwards.
     pub fn stores_after_answer(&self, request: &Exchange<'_>, ended: Moment) -> bool {
         let soon = span(ended.at, self.operation_end(request.server, ended.at));
-        let is_alone = || {
-            let traffic = self.traffic(request.server);
-            traffic.arrivals.until(soon.to) - traffic.departures.until(soon.from) <= 1
-        };
         // Another request's call proves nothing.
-        let is_its_own = |about: Option<u32>| about.is_some() || is_alone();
+        let is_its_own =
+            |about: Option<u32>| about.is_some() || self.is_alone(request.server, soon);
         self.is_answered_unconfirmed(request, ended)
             && self.calls_for(request, soon).any(|call| call.is_replied() && is_its_own(call.about))
     }

@@ -6,6 +6,7 @@
 mod claim;
 mod double_run;
 mod ending;
+mod lock;
 mod takeovers;
 mod vacancy;
 

@@ -20,7 +20,7 @@ pub(super) fn mark_takeovers(claims: &mut [Claim<'_>]) {
                 .find(|other| other.is_for(claim.request) && claim.may_have_lapsed(other.granted));
             taker.map_or(NEVER, |taker| taker.granted.from.max(lapsed.from))
         };
-        let (seen, unseen) = (first_of(&of_runs), first_of(&indeterminate));
+        let (seen, unseen) = (first_of(&of_runs), first_of(&indeterminate).min(claim.vanished()));
         (claims[index].taken, claims[index].taken_unseen) = (seen.min(unseen), unseen);
     }
 }

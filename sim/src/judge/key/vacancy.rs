@@ -89,7 +89,9 @@ impl<'c> Vacancy<'c> {
             && case.down(server, span(request.sent.at, due)).is_none();
         let is_refused = key.is_conflict(case, request) && {
             let last_try = last_try(case, request);
-            during.contains(last_try.from) && during.contains(last_try.to)
+            during.contains(last_try.from)
+                && during.contains(last_try.to)
+                && !key.may_meet_a_reader(case, request, last_try)
         };
         Self { request, during, after, due, is_overdue, is_refused }
     }
@@ -208,6 +210,9 @@ fn freeing(claim: &Claim<'_>) -> String {
     match freed {
         Freed::Stored => format!("the response of `{name}` had to be stored by {by}"),
         Freed::Released => format!("`{name}` had to release the key by {by}"),
+        Freed::LeaseEnded if claim.lock.is_some() => {
+            format!("any lock that `{name}` held had ended with its connection by {by}")
+        }
         Freed::LeaseEnded if claim.run.is_none() => {
             format!("any lease that `{name}` left behind had ended by {by}")
         }

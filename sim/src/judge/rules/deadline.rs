@@ -9,7 +9,7 @@ use crate::judge::case::{Case, Exchange, Outcome};
 use crate::judge::finding::Finding;
 use crate::judge::key::KeyHistory;
 use crate::judge::time::{Ms, Time, micros, span};
-use crate::profile::LastTry;
+use crate::profile::{InFlight, LastTry};
 use crate::terms::{HARNESS, Rule};
 
 /// When an answer is due.
@@ -19,9 +19,10 @@ struct Due {
     store_deadline: Option<Time>,
 }
 
-pub(super) fn check<'c>(case: &'c Case<'c>, _: &[KeyHistory<'c>], log: &mut Log) {
+pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut Log) {
     for request in case.facts.requests.iter().filter(|request| request.server != HARNESS) {
-        let (behaviour, wait) = (case.behaviour(request.server), case.limits(request.server).wait);
+        let (behaviour, limit) = (case.behaviour(request.server), wait_limit(case, keys, request));
+        let wait = limit.unwrap_or(case.limits(request.server).wait);
         let finding = |at, message, due: &Due| {
             Finding::new(Rule::Deadline, request, at, message)
                 .timed()
@@ -36,8 +37,8 @@ pub(super) fn check<'c>(case: &'c Case<'c>, _: &[KeyHistory<'c>], log: &mut Log)
         let met_trouble = case
             .allowed(request.server)
             .find(&[Kind::BackOff, Kind::Slow, Kind::Overloaded], case.waiting(request));
-        if matches!(request.outcome, Outcome::Conflict | Outcome::Refusal) || met_trouble.is_some()
-        {
+        let is_refused = matches!(request.outcome, Outcome::Conflict | Outcome::Refusal);
+        if limit.is_some() && (is_refused || met_trouble.is_some()) {
             log.count_for(case, request, due.as_ref().err().copied());
         }
         if let Some(due) = due.ok().filter(|due| resolved.at > due.at) {
@@ -58,6 +59,18 @@ pub(super) fn check<'c>(case: &'c Case<'c>, _: &[KeyHistory<'c>], log: &mut Log)
             log.report([finding(request.closed, message, &due).with_event(ended)]);
         }
     }
+}
+
+/// How long `request` may wait for its key. Where a wait has no limit, one that finds nobody else on
+/// its key still has nothing to wait for.
+fn wait_limit(case: &Case<'_>, keys: &[KeyHistory<'_>], request: &Exchange<'_>) -> Option<Time> {
+    if case.behaviour(request.server).in_flight != InFlight::Block {
+        return Some(case.limits(request.server).wait);
+    }
+    let others = request.identity.iter().flat_map(|&key| &keys[key].requests);
+    let resolved = case.resolved(request);
+    let is_alone = others.filter(|it| it.id != request.id).all(|it| it.sent > resolved);
+    is_alone.then(|| micros(case.setup.settings.wait))
 }
 
 /// When something that may take `length` after `from`, and was `done` then, was due. An error is the

@@ -84,6 +84,10 @@ fn bars_writes(
     use FaultKind::*;
     let plan = fault.plan;
     let is_total = match plan.kind {
+        // A store that refuses writes still grants an advisory lock, which is all the claim there is.
+        kind if kind.is_refusal() && case.behaviour(request.server).holds_a_lock() => {
+            plan.times.is_none() && plan.nth.is_none() && was_refused(case, fault, request)
+        }
         RefuseWrites | SerializationFailure | HoldCalls | CutBeforeWrite => {
             plan.times.is_none() && plan.nth.is_none()
         }
@@ -96,6 +100,12 @@ fn bars_writes(
         && plan.targets(request.server)
         && fault.ended > started.at
         && !shares_a_try(case, request, began, started)
+}
+
+/// Whether `fault` hit a call that can only have been `request`'s, before it ran.
+fn was_refused(case: &Case<'_>, fault: &Injection<'_>, request: &Exchange<'_>) -> bool {
+    let waiting = case.waiting(request);
+    fault.hit_during(request.server, waiting) && case.is_alone(request.server, waiting)
 }
 
 fn was_told(case: &Case<'_>, request: &Exchange<'_>, started: Moment) -> bool {

@@ -7,6 +7,7 @@ use crate::judge::case::{Case, Exchange};
 use crate::judge::finding::Finding;
 use crate::judge::key::{Claim, KeyHistory, Vacancy, last_try};
 use crate::judge::time::{MILLISECOND, Ms, micros};
+use crate::profile::InFlight;
 use crate::terms::Rule;
 
 pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut Log) {
@@ -46,19 +47,24 @@ pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut L
 fn too_early(case: &Case<'_>, key: &KeyHistory<'_>, request: &Exchange<'_>) -> Option<Finding> {
     let (server, life) = (request.server, request.life());
     let wait = case.limits(server).wait;
-    // Timers in whole milliseconds round, whatever the store's grain.
-    if life.length() >= wait - micros(case.setup.precision.clock) - MILLISECOND {
+    let behaviour = case.behaviour(server);
+    // Timers in whole milliseconds round. The wait for a lock is timed by the store, in its grain.
+    let grain = if behaviour.holds_a_lock() { micros(behaviour.clock_grain) } else { MILLISECOND };
+    if life.length() >= wait - micros(case.setup.precision.clock) - grain {
         return None;
     }
     let may_have_left = |claim: &Claim<'_>| {
         claim.run.is_none() || claim.gone().min(claim.lease_end.from) <= life.to
     };
     let has_nobody_to_wait_for =
-        !case.behaviour(server).waiter_takes_over && key.present(life).any(may_have_left);
+        !behaviour.waiter_takes_over && key.present(life).any(may_have_left);
     (!has_nobody_to_wait_for).then(|| {
         let (answer, waited) = (case.answer(request), Ms(life.length()));
-        let message =
-            format!("{request} {answer}, after only {waited} of its wait of {}", Ms(wait));
+        let wait = match behaviour.in_flight {
+            InFlight::Block => "a wait that its profile says has no limit".to_owned(),
+            _ => format!("its wait of {}", Ms(wait)),
+        };
+        let message = format!("{request} {answer}, after only {waited} of {wait}");
         Finding::new(Rule::HonestConflict, request, request.closed, message)
     })
 }

@@ -8,6 +8,7 @@ use crate::judge::case::{Case, Exchange, Outcome};
 use crate::judge::finding::Finding;
 use crate::judge::key::{KeyHistory, Vacancy};
 use crate::judge::time::{Ms, instant, span};
+use crate::profile::Fingerprint;
 use crate::terms::Rule;
 
 pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut Log) {
@@ -35,9 +36,11 @@ pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut L
         }));
         log.report(key.false_mismatches().map(|(request, _)| {
             let answer = case.answer(request);
-            let message = format!(
-                "{request} {answer}, though no different request can have had its key then"
-            );
+            let why = match case.behaviour(request.server).fingerprint {
+                Fingerprint::None => "its profile says that requests have no fingerprint",
+                _ => "no different request can have had its key then",
+            };
+            let message = format!("{request} {answer}, though {why}");
             Finding::new(Rule::Mismatch, request, request.closed, message).wrong_record()
         }));
         log.report(key.vacancies.iter().filter_map(|vacancy| kept_waiting(case, key, vacancy)));
@@ -58,7 +61,7 @@ pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut L
 fn count(case: &Case<'_>, key: &KeyHistory<'_>, request: &Exchange<'_>, log: &mut Log) {
     let resolved = case.resolved(request).at;
     let waivers = key.rivals(request, instant(resolved)).filter_map(|rival| {
-        let stands = resolved < rival.key_end.from.min(rival.released());
+        let stands = resolved < rival.key_end.from.min(rival.released()).min(rival.vanished());
         stands.then(|| rival.doubt.or(rival.data_loss.filter(|_| rival.wiped() <= resolved)))
     });
     if let Some(waiver) = waivers.min_by_key(Option::is_some) {

@@ -15,12 +15,18 @@ pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut L
     for key in keys {
         key.requests.iter().for_each(|request| count(case, key, request, log));
         log.report(key.missed().filter(|vacancy| vacancy.is_overdue).map(|vacancy| {
-            let max_poll = Ms(micros(case.behaviour(vacancy.request.server).max_poll));
-            let why =
-                format!("; a waiter must poll, notifier or not, and at least every {max_poll}");
+            let behaviour = case.behaviour(vacancy.request.server);
+            let max_poll = Ms(micros(behaviour.max_poll));
+            let why = match behaviour.holds_a_lock() {
+                true => format!("; a waiter must get a free lock within {max_poll}"),
+                false => {
+                    format!("; a waiter must poll, notifier or not, and at least every {max_poll}")
+                }
+            };
             key.finding(case, Rule::PollBound, vacancy, &why)
         }));
-        log.report(key.runs().filter_map(|claim| outwaited_itself(case, key, claim)));
+        let leased = key.runs().filter(|claim| claim.lock.is_none());
+        log.report(leased.filter_map(|claim| outwaited_itself(case, key, claim)));
     }
 }
 

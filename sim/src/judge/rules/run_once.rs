@@ -25,7 +25,9 @@ pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut L
         }
         // A complete that comes after the lease is `linearizable`'s to judge.
         let double_runs = key.double_runs().filter(|twice| !twice.has_late_complete());
-        log.report(double_runs.map(|it| it.finding(case, Rule::RunOnce, &circumstance(key, it))));
+        log.report(
+            double_runs.map(|it| it.finding(case, Rule::RunOnce, &circumstance(case, key, it))),
+        );
         log.report(key.runs().filter_map(|claim| cancelled(case, key, claim)));
     }
 }
@@ -56,7 +58,8 @@ fn ran_twice(case: &Case<'_>, request: &Exchange<'_>) -> Option<Finding> {
 }
 
 /// What happened between the two runs that may have cost the first its record.
-fn circumstance(key: &KeyHistory<'_>, DoubleRun { first, second }: DoubleRun<'_, '_>) -> String {
+fn circumstance(case: &Case<'_>, key: &KeyHistory<'_>, twice: DoubleRun<'_, '_>) -> String {
+    let DoubleRun { first, second } = twice;
     let between = span(first.granted.to, second.granted.to);
     let is_refused = |request: &&&Exchange<'_>| {
         request.outcome.is_refusal() && between.contains(request.closed.at)
@@ -69,6 +72,14 @@ fn circumstance(key: &KeyHistory<'_>, DoubleRun { first, second }: DoubleRun<'_,
             "; `{}` was refused in between, which must leave the record alone",
             refused.name
         ),
+        None if twice.ignores_other_servers(case, key) => format!(
+            "; the library has no claim across servers: server {} did not know that server {} was \
+             running the key",
+            second.request.server, first.request.server,
+        ),
+        None if twice.waited_for_the_lock(case) => "; it waited for the lock, and must read the \
+            record once it has the lock, not before"
+            .to_owned(),
         None => String::new(),
     }
 }

@@ -1,6 +1,7 @@
 //! `stored-before-answer`: a response that a client got, and that is to be kept, was already stored.
 //!
-//! A check is such a response that was sent within its lease.
+//! A check is such a response that was sent within its lease. Where the store's calls are not seen,
+//! it is one whose server was then killed, and that was asked for again.
 
 use super::Log;
 use crate::judge::allowance::Kind;
@@ -12,7 +13,7 @@ use crate::terms::{HARNESS, Rule};
 
 pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut Log) {
     for key in keys {
-        key.runs().for_each(|claim| check_the_wire(case, claim, log));
+        key.runs().for_each(|claim| check_the_wire(case, key, claim, log));
         log.report(key.double_runs().filter(|twice| died_answering(case, twice)).map(|twice| {
             let server = twice.first.request.server;
             let why = format!(
@@ -27,13 +28,16 @@ pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut L
 }
 
 /// Some call must have come back between the handler's end and the answer.
-fn check_the_wire(case: &Case<'_>, claim: &Claim<'_>, log: &mut Log) {
+fn check_the_wire(case: &Case<'_>, key: &KeyHistory<'_>, claim: &Claim<'_>, log: &mut Log) {
     let request = claim.request;
     let Some(ended) = claim.ending.filter(|ending| ending.stores).map(|it| it.began) else {
         return;
     };
     // A holder that a renewal has told of a lost lease has nothing left to store.
-    let is_in_lease = request.closed.at < claim.granted.from + case.lease - case.drift;
+    let is_in_lease = match claim.lock {
+        Some(lock) => lock.lost.is_none_or(|it| ended.at <= it.during.from),
+        None => request.closed.at < claim.granted.from + case.lease - case.drift,
+    };
     if request.outcome != Outcome::Own || request.server == HARNESS || !is_in_lease {
         return;
     }
@@ -41,7 +45,10 @@ fn check_the_wire(case: &Case<'_>, claim: &Claim<'_>, log: &mut Log) {
     let waiver = case
         .failure(request.server, saving)
         .filter(|_| !case.had_reply(request, ended, request.closed));
-    log.count_for(case, request, waiver);
+    let is_asked_again = key.requests.last().is_some_and(|it| it.sent > request.closed);
+    if case.sees_calls || is_asked_again && was_killed_answering(case, claim) {
+        log.count_for(case, request, waiver);
+    }
     if waiver.is_none() && case.is_answered_unconfirmed(request, ended) {
         let message = format!(
             "{request} {}, before the store had confirmed anything since its handler ended at {}: \
@@ -62,11 +69,15 @@ fn died_answering(case: &Case<'_>, &DoubleRun { first, second }: &DoubleRun<'_, 
     holder.outcome == Outcome::Own
         && holder.closed.at <= second.granted.to
         && first.run.is_some_and(|run| run.replayed.is_none())
-        && first.ending.is_some_and(|ending| {
-            let answering =
-                span(ending.began.at, case.operation_end(holder.server, holder.closed.at));
-            case.allowed(holder.server).find(&[Kind::Killed], answering).is_some()
-        })
+        && was_killed_answering(case, first)
+}
+
+fn was_killed_answering(case: &Case<'_>, claim: &Claim<'_>) -> bool {
+    let holder = claim.request;
+    claim.ending.is_some_and(|ending| {
+        let answering = span(ending.began.at, case.operation_end(holder.server, holder.closed.at));
+        case.allowed(holder.server).find(&[Kind::Killed], answering).is_some()
+    })
 }
 
 /// Whether the request asked for a response that its client already had, and nobody had seen stored.

@@ -1,6 +1,6 @@
 //! `takeover`: when a holder dies, its key runs again within a poll of the lease's end.
 //!
-//! A check is a lease that ended with no ending, and a duplicate that was there to take it over.
+//! A check is a lease or a lock that ended with no ending, and a duplicate that was there to take it over.
 
 use super::Log;
 use crate::judge::case::{Case, Outcome};
@@ -21,7 +21,10 @@ pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut L
                 && (vacancy.is_overdue || vacancy.has_asked(case))
         };
         log.report(key.missed().filter(is_ignored).map(|vacancy| {
-            let why = "; a duplicate must take over a key whose lease has ended";
+            let why = match key.before(vacancy).is_some_and(|claim| claim.lock.is_some()) {
+                true => "; with `freed_by = \"connection\"`, a dead connection must free its key",
+                false => "; a duplicate must take over a key whose lease has ended",
+            };
             key.finding(case, Rule::Takeover, vacancy, why)
         }));
     }

@@ -92,6 +92,14 @@ fn a_run_that_never_checks_its_rule_is_inconclusive() {
 
 #[test]
 fn the_probes_at_the_end_do_not_stand_in_for_a_scenario() {
-    assert_eq!(story("0 settling; 10 p served 1").checks(StoredBeforeAnswer), made(0));
-    assert_eq!(story("10 p served 1; 90 settling").checks(StoredBeforeAnswer), made(1));
+    let served = story("10 p served 1; 12 p calls 14 replied; 32 p calls 34 replied");
+    assert_eq!(served.and("0 settling").checks(StoredBeforeAnswer), made(0));
+    assert_eq!(served.and("90 settling").checks(StoredBeforeAnswer), made(1));
+}
+
+#[test]
+fn where_no_call_is_seen_only_a_kill_shows_that_a_response_was_stored_first() {
+    let replayed = story("0 a served 1; 100 b sent 2; 110 b replays a");
+    assert_eq!(replayed.checks(StoredBeforeAnswer), made(0));
+    assert_eq!(replayed.and("31 fault kill-server 1 90").checks(StoredBeforeAnswer), made(1));
 }

@@ -5,6 +5,7 @@ mod answers;
 mod checks;
 mod claims;
 mod deadlines;
+mod designs;
 mod experiments;
 mod failovers;
 mod layout;

@@ -15,11 +15,11 @@ fn rules(story: &Story) -> Vec<Rule> {
 
 #[test]
 fn a_violation_tells_its_story_and_points_at_its_events() {
-    let twice = story("0 first starts 1; 40 second starts 2");
+    let twice = story("0 first starts 1; 40 second starts 1");
     let violation = twice.breaks(RunOnce);
     assert_eq!(
         violation.message,
-        "`second` (sent to server 2 at 40 ms) ran at 50 ms, though `first` (sent to server 1 at 0 ms) \
+        "`second` (sent to server 1 at 40 ms) ran at 50 ms, though `first` (sent to server 1 at 0 ms) \
          had held the key since 10 ms, and its lease could not end before 997 ms",
     );
     let last = &twice.history().events[*violation.events.last().unwrap()];

@@ -14,6 +14,7 @@ impl Address {
         let (schemes, port) = match database {
             Database::Postgres => (["postgres", "postgresql"], 5432),
             Database::Valkey => (["redis", "valkey"], 6379),
+            Database::External => unreachable!("an external store has no URL"),
         };
         let refuse = |problem: &str| {
             LiveError::Backing(format!(

@@ -25,6 +25,13 @@ impl Share {
         action: DatabaseControl,
     ) -> Result<(), LiveError> {
         use DatabaseControl::*;
+        if database == Database::External {
+            match action {
+                Stop => self.external.cut_off(),
+                _ => self.external.restore(),
+            }
+            return Ok(());
+        }
         let address = self.used(database);
         match action {
             Stop => {

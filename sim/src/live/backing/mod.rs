@@ -7,6 +7,7 @@
 
 mod address;
 mod control;
+mod external;
 mod postgres;
 mod replication;
 mod share;
@@ -21,6 +22,7 @@ use std::time::Duration;
 
 use address::Address;
 pub use address::without_password;
+pub(super) use external::ExternalStore;
 use share::Place;
 pub(super) use share::Share;
 
@@ -156,8 +158,11 @@ impl Backing {
     }
 
     pub fn is_supplied(&self, database: Database) -> bool {
-        let supply = if database == Database::Postgres { &self.postgres } else { &self.valkey };
-        supply.supplied().is_some()
+        match database {
+            Database::Postgres => self.postgres.supplied().is_some(),
+            Database::Valkey => self.valkey.supplied().is_some(),
+            Database::External => false,
+        }
     }
 
     pub fn secrets(&self) -> Vec<String> {
@@ -173,6 +178,7 @@ impl Backing {
             key_suffix: format!("{}-{number}", self.id),
             postgres: None,
             valkey: RefCell::default(),
+            external: ExternalStore::default(),
             leftovers: RefCell::default(),
             lent: None,
         };

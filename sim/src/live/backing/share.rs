@@ -6,7 +6,7 @@ use std::time::Duration;
 use sha2::{Digest, Sha256};
 
 use super::control::Leftovers;
-use super::{Address, Completed, postgres, valkey};
+use super::{Address, Completed, ExternalStore, postgres, valkey};
 use crate::history::{Record, Recorder, Request, RequestId, Response};
 use crate::live::{LiveError, databases};
 use crate::subject::tables;
@@ -30,6 +30,7 @@ pub(in crate::live) struct Share {
     pub(super) postgres: Option<Place>,
     /// The primary, which a failover replaces.
     pub(super) valkey: RefCell<Option<Place>>,
+    pub external: ExternalStore,
     pub(super) leftovers: RefCell<Leftovers>,
     /// The database that it was lent in the common Postgres.
     pub(super) lent: Option<String>,
@@ -40,6 +41,7 @@ impl Share {
         match database {
             Database::Postgres => self.postgres.clone(),
             Database::Valkey => self.valkey.borrow().clone(),
+            Database::External => None,
         }
     }
 
@@ -61,6 +63,7 @@ impl Share {
         match self.pair.store {
             Database::Postgres => postgres::inspect(&self.store(), &self.name, identity).await,
             Database::Valkey => valkey::inspect(&self.store(), &self.name, identity).await,
+            Database::External => unreachable!("`inspect` needs the shared layout"),
         }
     }
 
@@ -81,6 +84,7 @@ impl Share {
         match self.pair.store {
             Database::Postgres => postgres::plant(&self.store(), &self.name, &record, ttl).await,
             Database::Valkey => valkey::plant(&self.store(), &self.name, &record, ttl).await,
+            Database::External => unreachable!("`plant` needs the shared layout"),
         }
     }
 
@@ -98,7 +102,7 @@ impl Share {
         match database.zip(database.and_then(|database| self.address(database))) {
             Some((Database::Postgres, at)) => postgres::overhear(&at, &self.name, recorder).await,
             Some((Database::Valkey, at)) => valkey::overhear(&at, &self.name, recorder).await,
-            None => Ok(()),
+            _ => Ok(()),
         }
     }
 }

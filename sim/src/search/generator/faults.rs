@@ -109,7 +109,7 @@ pub fn fault(draw: &mut Draw, plan: &Plan, kind: FaultKind, aim: &Aim<'_>) -> Fa
     let anywhere = Some(plan.server(draw));
     match kind.site() {
         Site::Database if !kind.takes_a_database() => {}
-        Site::Database => fault.database = Some(*draw.one_of(Database::ALL)),
+        Site::Database => fault.database = Some(*draw.one_of(Database::BUILT_IN)),
         Site::Server if kind == RollingRestart => {}
         Site::Server | Site::Clock => fault.on = draw.pick(&[(2, request.send.to), (1, anywhere)]),
         _ => fault.on = draw.pick(&[(4, request.send.to), (1, anywhere), (1, None)]),

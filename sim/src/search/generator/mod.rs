@@ -20,7 +20,7 @@ pub use self::soak::generate_soak;
 use crate::history::WorldKind;
 use crate::profile::Profile;
 use crate::scenario::{Connections, Options, Scenario, Step};
-use crate::terms::{FaultKind, Pair, ServerId, Site};
+use crate::terms::{Database, FaultKind, Pair, ServerId, Site};
 
 /// Milliseconds since the scenario began.
 pub(super) type Millis = u64;
@@ -46,6 +46,10 @@ pub fn generate(seed: u64, fleet: &[Profile], pair: Pair, world: WorldKind) -> S
     }
     let requests = workload::any(&mut draw, &plan);
     let mut faults = faults::place(&mut draw, &plan, &requests, &kinds);
+    if pair.store == Database::External {
+        let outages = faults.iter_mut().filter(|(_, fault)| fault.kind.takes_a_database());
+        outages.for_each(|(_, fault)| fault.database = Some(pair.store));
+    }
     // Piles come on top, and leave alone the seeds that are about the notifier or have no fault.
     if kinds.iter().any(|kind| !kind.is_notifier_fault()) && draw.percent(40) {
         faults.extend(piles::place(&mut draw, &plan, &requests, pair));

@@ -1,5 +1,6 @@
 //! Fills in each server's allowances, from what the harness did to it and the limits in its profile.
 
+mod external;
 mod failover;
 mod load;
 mod notifier;
@@ -29,6 +30,7 @@ pub(in crate::judge) fn grant(
     let direct: Vec<Allowances> = grants.iter().map(|it| Allowances::new(&it.granted)).collect();
     let finish = |grant: &mut Grant<'_>| {
         grant.for_calls(&direct);
+        grant.for_unseen_calls(&direct);
         grant.for_timeouts();
         grant.for_failures_seen_late();
         grant.for_overload();

@@ -135,8 +135,9 @@ fn read(case: &Case<'_>, key: &KeyHistory<'_>, request: &Exchange<'_>) -> Option
                 if claim.is_for(request) { claim.run.is_none() } else { waits_for_rivals }
             };
             let blocking = || key.present(window).filter(|claim| claim.blocking().meets(window));
-            let is_decidable =
-                blocking().any(|claim| claim.is_for(request)) && !blocking().any(is_unsure);
+            let is_decidable = blocking().any(|claim| claim.is_for(request))
+                && !blocking().any(is_unsure)
+                && !key.may_meet_a_reader(case, request, window);
             is_decidable.then_some((Action::Conflict(request.fingerprint), window))
         }
         Outcome::Mismatch => key
