@@ -48,7 +48,10 @@ fn runs(mutant: Mutant) -> impl Iterator<Item = Run> {
         scenarios.retain(|scenario| scenario.settings.exactly_once);
         target = target.on(REAL.clone());
     }
-    scenarios.into_iter().zip(0..).filter_map(move |(mut scenario, turn)| {
+    // Those that are there to check its rule are the likeliest to end the search early.
+    let mut turns = Vec::from_iter(scenarios.into_iter().zip(0..));
+    turns.sort_by_key(|(it, _)| mutant.rule().is_none_or(|rule| !it.checks.contains(&rule)));
+    turns.into_iter().filter_map(move |(mut scenario, turn)| {
         scenario.tick = Some(TICK);
         let applies = |&pair: &Pair| {
             target.implementation.profile.supports(pair)

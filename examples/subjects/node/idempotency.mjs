@@ -8,6 +8,7 @@ import { fingerprintOf, identityOf, parseKey, problem } from "./protocol.mjs";
 /**
  * @typedef {import("./protocol.mjs").Request} Request
  * @typedef {import("./protocol.mjs").Response} Response
+ * @typedef {import("./protocol.mjs").StreamedResponse} StreamedResponse
  * @typedef {object} Options
  * @property {import("./stores.mjs").Store} store
  * @property {import("./notifiers.mjs").Notifier} [notifier]
@@ -69,9 +70,10 @@ export class Idempotency {
   }
 
   /**
+   * The caller must read a streamed response to its end, even if its client has left.
    * @param {Request} request
-   * @param {() => Promise<Response>} handler
-   * @returns {Promise<Response>}
+   * @param {() => Promise<Response | StreamedResponse>} handler
+   * @returns {Promise<Response | StreamedResponse>}
    */
   async handle(request, handler) {
     if (request.keyHeader === undefined) return handler();
@@ -88,8 +90,24 @@ export class Idempotency {
 
     // A handler that throws leaves the key to its lease.
     const response = await handler();
+    if ("chunks" in response) return { ...response, chunks: this.#storing(identity, token, response) };
     await this.#end(identity, token, response);
     return response;
+  }
+
+  /**
+   * Passes each chunk on as it comes. The stream ends only once the whole response is stored.
+   * @param {string} identity
+   * @param {string} token
+   * @param {StreamedResponse} response
+   */
+  async *#storing(identity, token, { status, headers, chunks }) {
+    const seen = [];
+    for await (const chunk of chunks) {
+      seen.push(chunk);
+      yield chunk;
+    }
+    await this.#end(identity, token, { status, headers, body: Buffer.concat(seen) });
   }
 
   /**

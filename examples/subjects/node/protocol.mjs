@@ -4,6 +4,7 @@ import { createHash } from "node:crypto";
 
 /**
  * @typedef {{ status: number, headers: [string, string][], body: Buffer }} Response
+ * @typedef {{ status: number, headers: [string, string][], chunks: AsyncIterable<Buffer> }} StreamedResponse
  * @typedef {{ scope: string, operation: string, keyHeader?: string, method: string, target: string, body: Buffer }} Request
  */
 

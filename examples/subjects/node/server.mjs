@@ -8,7 +8,7 @@ import { Idempotency } from "./idempotency.mjs";
 import { openNotifier } from "./notifiers.mjs";
 import { openStore } from "./stores.mjs";
 
-/** @typedef {import("./protocol.mjs").Response} Response */
+/** @typedef {import("./protocol.mjs").Response | import("./protocol.mjs").StreamedResponse} Response */
 
 const HOP_BY_HOP = new Set(["connection", "keep-alive", "transfer-encoding", "content-length"]);
 const agent = new http.Agent({ keepAlive: true });
@@ -28,6 +28,7 @@ const layer = new Idempotency({
 
 /**
  * The application: it asks the harness what to answer, with no timeout and no retry.
+ * An answer that comes in chunks is passed on as it streams.
  * @param {string | undefined} requestId
  * @returns {Promise<Response>}
  */
@@ -40,12 +41,12 @@ async function handler(requestId) {
     const options = { method: "POST", headers: { "x-request-id": requestId }, agent };
     http.request(setting("IK_HANDLER_URL"), options, resolve).on("error", reject).end();
   });
-  const body = await buffer(reply);
+  const body = reply.headers["transfer-encoding"] ? { chunks: reply } : { body: await buffer(reply) };
   if (reply.statusCode === 599) throw new Error("the harness said to throw");
   const headers = Object.entries(reply.headersDistinct)
     .filter(([name]) => !HOP_BY_HOP.has(name))
     .flatMap(([name, values = []]) => values.map((value) => /** @type {[string, string]} */ ([name, value])));
-  return { status: reply.statusCode ?? 500, headers, body };
+  return { status: reply.statusCode ?? 500, headers, ...body };
 }
 
 /**
@@ -71,13 +72,17 @@ async function answer(request) {
 
 const server = http.createServer(async (request, response) => {
   try {
-    const { status, headers, body } = await answer(request);
-    response.statusCode = status;
-    for (const [name, value] of headers) response.appendHeader(name, value);
-    response.end(body);
+    const given = await answer(request);
+    response.statusCode = given.status;
+    for (const [name, value] of given.headers) response.appendHeader(name, value);
+    if ("body" in given) return void response.end(given.body);
+    // Not a pipeline, which would stop reading when the client leaves.
+    for await (const chunk of given.chunks) response.write(chunk);
+    response.end();
   } catch (error) {
     console.error(`a request failed: ${error}`);
-    response.writeHead(500).end();
+    if (response.headersSent) response.destroy();
+    else response.writeHead(500).end();
   }
 });
 server.listen(0, "127.0.0.1", () => {

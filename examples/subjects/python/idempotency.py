@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import secrets
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from time import monotonic
@@ -16,6 +16,7 @@ from protocol import (
     Request,
     Response,
     Store,
+    StreamedResponse,
     fingerprint_of,
     identity_of,
     parse_key,
@@ -49,7 +50,10 @@ class Idempotency:
         if notifier:
             self._in_background(self._keep_listening(notifier))
 
-    async def handle(self, request: Request, handler: Callable[[], Awaitable[Response]]) -> Response:
+    async def handle(
+        self, request: Request, handler: Callable[[], Awaitable[Response | StreamedResponse]]
+    ) -> Response | StreamedResponse:
+        """The caller must read a streamed response to its end, even if its client has left."""
         if request.key_header is None:
             return await handler()
         key = parse_key(request.key_header)
@@ -69,8 +73,18 @@ class Idempotency:
 
         # A handler that throws leaves the key to its lease.
         response = await handler()
+        if isinstance(response, StreamedResponse):
+            return replace(response, chunks=self._storing(claim, response))
         await self._end(claim, response)
         return response
+
+    async def _storing(self, claim: Claim, response: StreamedResponse) -> AsyncIterator[bytes]:
+        """Passes each chunk on as it comes. The stream ends only once the response is stored."""
+        seen = []
+        async for chunk in response.chunks:
+            seen.append(chunk)
+            yield chunk
+        await self._end(claim, Response(response.status, response.headers, b"".join(seen)))
 
     async def _await_turn(self, claim: Claim, woken: asyncio.Event) -> Response | None:
         """What to answer, unless it is this request's turn to run."""

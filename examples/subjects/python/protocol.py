@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from typing import NoReturn, Protocol
 
@@ -39,6 +39,13 @@ class Response:
     def problem(cls, status: int, title: str) -> "Response":
         body = json.dumps({"status": status, "title": title}).encode()
         return cls(status, [("content-type", "application/problem+json")], body)
+
+
+@dataclass(frozen=True)
+class StreamedResponse:
+    status: int
+    headers: list[tuple[str, str]]
+    chunks: AsyncIterator[bytes]
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,13 @@ To test your own library, change the lines marked YOUR LIBRARY.
 
 import asyncio
 import os
+from collections.abc import AsyncIterator
+from contextlib import suppress
 from functools import partial
 
-from aiohttp import ClientSession, ClientTimeout, DummyCookieJar, TCPConnector, web
+from aiohttp import ClientResponse, ClientSession, ClientTimeout, DummyCookieJar, TCPConnector, web
 from idempotency import Idempotency
-from protocol import Notifier, Request, Response, Store
+from protocol import Notifier, Request, Response, Store, StreamedResponse
 
 HOP_BY_HOP = {"connection", "keep-alive", "transfer-encoding", "content-length"}
 ENV = os.environ
@@ -40,19 +42,42 @@ def open_layer() -> Idempotency:
     return Idempotency(store, notifier, lease_ms=lease_ms, wait_ms=wait_ms, ttl_ms=ttl_ms)
 
 
-async def handler(harness: ClientSession, request_id: str | None) -> Response:
-    """The application: it asks the harness what to answer, with no timeout and no retry."""
+async def handler(harness: ClientSession, request_id: str | None) -> Response | StreamedResponse:
+    """The application: it asks the harness what to answer, with no timeout and no retry.
+
+    An answer that comes in chunks is passed on as it streams.
+    """
     if request_id is None:
         return Response(201, [("content-type", "application/json")], b"{}")
-    async with harness.post(ENV["IK_HANDLER_URL"], headers={"x-request-id": request_id}) as reply:
-        if reply.status == 599:
-            raise RuntimeError("the harness said to throw")
-        headers = [(name.lower(), value) for name, value in reply.headers.items()]
-        kept = [(name, value) for name, value in headers if name not in HOP_BY_HOP]
-        return Response(reply.status, kept, await reply.read())
+    reply = await harness.post(ENV["IK_HANDLER_URL"], headers={"x-request-id": request_id})
+    if reply.status == 599:
+        raise RuntimeError("the harness said to throw")
+    headers = [(name.lower(), value) for name, value in reply.headers.items()]
+    kept = [(name, value) for name, value in headers if name not in HOP_BY_HOP]
+    if "transfer-encoding" in reply.headers:
+        return StreamedResponse(reply.status, kept, chunks_of(reply))
+    return Response(reply.status, kept, await reply.read())
 
 
-async def answer(layer: Idempotency, harness: ClientSession, got: web.BaseRequest) -> web.Response:
+async def chunks_of(reply: ClientResponse) -> AsyncIterator[bytes]:
+    async with reply:
+        async for chunk in reply.content.iter_any():
+            yield chunk
+
+
+async def stream(response: StreamedResponse, got: web.BaseRequest) -> web.StreamResponse:
+    """Reads `response` to its end, even if the client leaves."""
+    sent = web.StreamResponse(status=response.status, headers=response.headers)
+    async for chunk in response.chunks:
+        with suppress(ConnectionError):
+            await sent.prepare(got)
+            await sent.write(chunk)
+    return sent
+
+
+async def answer(
+    layer: Idempotency, harness: ClientSession, got: web.BaseRequest
+) -> web.StreamResponse:
     keys: list[str] = got.headers.getall("idempotency-key", [])
     request = Request(
         scope=got.headers.get("x-scope", "anonymous"),
@@ -60,10 +85,12 @@ async def answer(layer: Idempotency, harness: ClientSession, got: web.BaseReques
         key_header=", ".join(keys) if keys else None,
         method=got.method,
         target=got.raw_path,
-        body=await got.read(),
+        body=await got.content.read(),
     )
     # YOUR LIBRARY: put the request through it.
     response = await layer.handle(request, partial(handler, harness, got.headers.get("x-request-id")))
+    if isinstance(response, StreamedResponse):
+        return await stream(response, got)
     return web.Response(status=response.status, headers=response.headers, body=response.body)
 
 

@@ -81,6 +81,7 @@ fn conform(plan: &Plan<'_>, options: LabOptions) -> Result<ExitCode, Error> {
         }
     }
     let mut report = Report::new("conform");
+    report.warn_of(&plan.scenarios);
     lab.versions().iter().for_each(|version| report.note(version.clone()));
     plan.profiles.iter().for_each(|profile| report.add_trade_offs(profile));
     let bar = output.progress(plan.size());

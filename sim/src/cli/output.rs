@@ -80,9 +80,9 @@ impl Output {
 
 pub fn exit_status(verdict: Verdict) -> ExitCode {
     ExitCode::from(match verdict {
-        Verdict::Pass | Verdict::Known | Verdict::NotApplicable => 0,
+        Verdict::Pass | Verdict::Known => 0,
         Verdict::Fail => 1,
-        Verdict::Inconclusive => 3,
+        Verdict::Inconclusive | Verdict::NotApplicable => 3,
     })
 }
 

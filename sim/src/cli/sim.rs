@@ -133,6 +133,7 @@ pub fn run(args: Args) -> Result<ExitCode, Error> {
     let tick = || progress.inc(1);
     deliver_even_if_stopped(&output, pace.pool(&tick), |pool| {
         let mut report = target.run_named(&scenarios, &pairs, pool)?;
+        report.warn_of(&scenarios);
         let seeds = Seeds { first: sweep.seed.unwrap_or(0), count, time: sweep.time, shard };
         if !(pace.fail_fast && report.verdict() == Verdict::Fail) {
             let sweep = Sweep::new(&target, &pairs)

@@ -1,5 +1,7 @@
 //! The handler's responses. Each names its run, so that a client's answer shows whose it is.
 
+use std::time::Duration;
+
 use crate::history::{Octets, Response, RunId};
 use crate::profile::Behaviour;
 use crate::scenario::{Answer, releasing_status};
@@ -9,7 +11,17 @@ use crate::scenario::{Answer, releasing_status};
 pub(super) struct Reply {
     pub status: u16,
     pub answer: Answer,
+    /// The size that a JSON body is padded to.
+    pub length: usize,
+    /// If the body comes in chunks: the time from the first to the last.
+    pub streams_for: Option<Duration>,
 }
+
+/// Valid JSON that `jsonb` refuses, that a double rounds, and that is not ASCII.
+const ODD_JSON: &str = concat!(
+    r#","nul":"a\u0000b","id":9007199254740993,"least":-9223372036854775807"#,
+    r#","huge":123456789012345678901234567890,"escaped":"\ud83d\ude00","text":"żółć 雪 😀""#,
+);
 
 impl Reply {
     /// What a step asks for, with the gaps filled in from `self`.
@@ -17,22 +29,28 @@ impl Reply {
         let releasing = answer
             .filter(|&answer| answer == Answer::Release)
             .and_then(|_| releasing_status(behaviour));
-        Self {
-            status: status.or(releasing).unwrap_or(self.status),
-            answer: answer.unwrap_or(self.answer),
-        }
+        let status = status.or(releasing).unwrap_or(self.status);
+        // A library may free the key as soon as it sees the status, which would look like a second
+        // run beside one that is still streaming.
+        let streams_for = self.streams_for.filter(|_| !behaviour.frees(status));
+        Self { status, answer: answer.unwrap_or(self.answer), streams_for, ..self }
     }
 
     /// JSON, with a status that the subject stores.
     pub fn kept(behaviour: &Behaviour) -> Self {
         let status = [201, 200].into_iter().find(|&status| !behaviour.frees(status));
-        Self { status: status.unwrap_or(201), answer: Answer::Json }
+        Self { status: status.unwrap_or(201), answer: Answer::Json, length: 0, streams_for: None }
     }
 
     /// `None` if the handler throws.
     pub fn for_run(self, run: RunId) -> Option<Response> {
-        let json =
-            |more: &str| ("application/json", format!(r#"{{"run":{run}{more}}}"#).into_bytes());
+        let json = |more: &str| {
+            let mut text = format!(r#"{{"run":{run}{more}"#);
+            if let Some(padding) = self.length.checked_sub(text.len() + r#","pad":""}"#.len()) {
+                text += &format!(r#","pad":"{}""#, "x".repeat(padding));
+            }
+            ("application/json", (text + "}").into_bytes())
+        };
         let (content_type, body) = match self.answer {
             Answer::Throw => return None,
             _ if matches!(self.status, 204 | 205 | 304) => ("", Vec::new()),
@@ -42,6 +60,7 @@ impl Reply {
                 ("application/octet-stream", body.collect())
             }
             Answer::Large => json(&format!(r#","text":"{}""#, "żółć 雪 ".repeat(15_750))),
+            Answer::OddJson => json(ODD_JSON),
             _ => json(""),
         };
         let mut headers = Vec::with_capacity(3);

@@ -110,12 +110,19 @@ impl<W: World> Driver<'_, W> {
         };
         let stuck =
             || Played::Stuck(format!("`{name}` was to run, but its handler was never called"));
-        self.find(self.patience(), visit).await.unwrap_or_else(stuck)
+        let uploading = self.sent[&copies[0]].uploads_for.unwrap_or_default();
+        self.find(self.patience() + uploading, visit).await.unwrap_or_else(stuck)
     }
 
     async fn ending(&self, id: RequestId) -> Option<What> {
-        let patience = self.patience() + self.stage.gate.plan(id).takes.unwrap_or_default();
-        self.ending_within(id, patience).await
+        self.ending_within(id, self.patience_for(id)).await
+    }
+
+    /// The usual patience, and the time that the request's own steps give it.
+    pub(super) fn patience_for(&self, id: RequestId) -> Duration {
+        let plan = self.stage.gate.plan(id);
+        let planned = [plan.takes, plan.reply.streams_for, self.sent[&id].uploads_for];
+        self.patience() + planned.into_iter().flatten().sum()
     }
 
     pub(super) async fn ending_within(&self, id: RequestId, patience: Duration) -> Option<What> {
@@ -271,8 +278,9 @@ fn told(ending: &What) -> String {
 
 /// Whether both came from one run. How faithful the copy is, is for the judge to say.
 fn is_alike(given: &Response, got: &Response) -> bool {
-    let json =
-        |response: &Response| serde_json::from_slice::<serde_json::Value>(&response.body).ok();
+    let run = |response: &Response| {
+        serde_json::from_slice::<serde_json::Value>(&response.body).ok()?.get("run")?.as_f64()
+    };
     given.status == got.status
-        && (given.body == got.body || json(given).is_some_and(|given| Some(given) == json(got)))
+        && (given.body == got.body || run(given).is_some_and(|given| Some(given) == run(got)))
 }

@@ -1,20 +1,27 @@
 //! One HTTP request on a connection of its own.
 
 use std::error::Error;
+use std::io::{self, Read};
+use std::time::Duration;
 
 use bytes::Bytes;
+use flate2::read::MultiGzDecoder;
 use http::HeaderValue;
-use http_body_util::{BodyExt, Full, Limited};
+use http_body_util::{BodyExt, Limited};
 use hyper_util::rt::TokioIo;
 use sha2::{Digest, Sha256};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
 
-use super::World;
+use super::{World, pieces};
 use crate::history::{Octets, Request, RequestId, Response};
 use crate::scenario::Send;
-use crate::terms::ServerId;
+use crate::terms::{Encoding, ServerId, Size};
 
 /// Well above any response that the handler gives, so that only an endless one is cut off.
-const MAX_RESPONSE_SIZE: usize = 1 << 20;
+const MAX_RESPONSE_SIZE: usize = Size::MAX_BODY.0 + (1 << 20);
+/// Long enough for a server to have read what came before a body breaks off.
+const BEFORE_BREAKING_OFF: Duration = Duration::from_millis(60);
 const UNCOMPARED_HEADERS: [&str; 5] =
     ["date", "content-length", "transfer-encoding", "connection", "keep-alive"];
 
@@ -24,7 +31,7 @@ pub(super) fn key_text(send: &Send, suffix: &str) -> Option<String> {
     Some(padded(&key, send.key_length))
 }
 
-pub(super) fn request_for(send: &Send, key: Option<&str>) -> Request {
+pub(super) fn request_for(send: &Send, key: Option<&str>, largest_body: Size) -> Request {
     let key_headers = match (&send.header, key) {
         (Some(values), _) => {
             values.iter().map(|value| value.replace("{key}", key.unwrap_or_default())).collect()
@@ -34,12 +41,15 @@ pub(super) fn request_for(send: &Send, key: Option<&str>) -> Request {
         }
         (None, key) => Vec::from_iter(key.map(str::to_owned)),
     };
-    let item = padded(send.body.as_deref().unwrap_or("a"), send.body_length);
     Request {
         scope: send.scope.as_deref().unwrap_or("alice").to_owned(),
         key_headers: key_headers.into_iter().map(|value: String| Octets(value.into())).collect(),
         target: send.path.as_deref().unwrap_or("/orders").to_owned(),
-        body: format!(r#"{{"item":{}}}"#, serde_json::Value::String(item)),
+        body: send.body_text(largest_body),
+        method: send.method,
+        accept_encoding: send.accept_encoding,
+        uploads_for: send.uploads_for.or(send.breaks_off.then_some(BEFORE_BREAKING_OFF)),
+        breaks_off: send.breaks_off,
     }
 }
 
@@ -57,13 +67,17 @@ pub(super) fn identity(scope: &str, key: &str) -> [u8; 32] {
     hash.finalize().into()
 }
 
+/// Gives `None` if the request broke off as planned.
 pub(super) async fn exchange(
     world: &impl World,
     server: ServerId,
     id: RequestId,
     request: Request,
-) -> Result<Response, Box<dyn Error>> {
-    let mut outgoing = http::Request::post(request.target)
+) -> Result<Option<Response>, Box<dyn Error>> {
+    let began = Instant::now();
+    let mut outgoing = http::Request::builder()
+        .method(request.method().name())
+        .uri(request.target)
         .header("host", "localhost")
         .header("content-type", "application/json")
         .header("x-request-id", id)
@@ -71,7 +85,19 @@ pub(super) async fn exchange(
     for value in request.key_headers {
         outgoing = outgoing.header("idempotency-key", HeaderValue::from_maybe_shared(value.0)?);
     }
-    let outgoing = outgoing.body(Full::new(Bytes::from(request.body)))?;
+    if let Some(encoding) = request.accept_encoding {
+        outgoing = outgoing.header("accept-encoding", encoding.name());
+    }
+    let (bytes, mut slow) = (Bytes::from(request.body), None);
+    let outgoing = match request.uploads_for {
+        None => outgoing.body(pieces::whole(bytes))?,
+        Some(over) => {
+            let (to, body) = pieces::channel(bytes.len());
+            let outgoing = outgoing.header("content-length", bytes.len()).body(body)?;
+            slow = Some((to, pieces::spread(bytes, over)));
+            outgoing
+        }
+    };
 
     let stream = TokioIo::new(world.dial(server).await?);
     let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
@@ -81,11 +107,20 @@ pub(super) async fn exchange(
         let body = body.map_err(|error| error as Box<dyn Error>)?.to_bytes();
         let headers =
             head.headers.iter().filter(|(name, _)| !UNCOMPARED_HEADERS.contains(&name.as_str()));
-        Ok(Response {
+        let response = Response {
             status: head.status.as_u16(),
             headers: headers.map(|(name, value)| (name.to_string(), Octets::copy(value))).collect(),
             body: Octets::copy(body),
-        })
+        };
+        Ok(Some(decoded(response, request.accept_encoding)))
+    };
+    let broken_off = async {
+        if let Some((to, pieces)) = slow {
+            upload(&to, pieces, began, request.breaks_off).await;
+        }
+        if !request.breaks_off {
+            std::future::pending().await
+        }
     };
     // The connection's own end decides nothing: its error reaches `answer` too.
     let connection = async {
@@ -95,6 +130,43 @@ pub(super) async fn exchange(
     tokio::select! {
         biased;
         answer = answer => answer,
+        () = broken_off => Ok(None),
         never = connection => never,
     }
+}
+
+/// Sends each piece at its time. One that `breaks_off` returns in place of sending the last.
+async fn upload(
+    to: &mpsc::UnboundedSender<Bytes>,
+    pieces: Vec<(Duration, Bytes)>,
+    began: Instant,
+    breaks_off: bool,
+) {
+    let sent = pieces.len() - usize::from(breaks_off);
+    for (index, (after, piece)) in pieces.into_iter().enumerate() {
+        sleep_until(began + after).await;
+        if index < sent {
+            let _ = to.send(piece);
+        }
+    }
+}
+
+/// What the client's application sees. A body that the client did not ask for in that encoding, or
+/// cannot decode, stays as it came, for the judge to object to.
+fn decoded(mut response: Response, accepted: Option<Encoding>) -> Response {
+    let is_gzip = response.header("content-encoding").any(|it| it.eq_ignore_ascii_case(b"gzip"));
+    if is_gzip
+        && accepted == Some(Encoding::Gzip)
+        && let Ok(body) = gunzip(&response.body)
+    {
+        response.body = Octets(body.into());
+        response.headers.retain(|(name, _)| name != "content-encoding");
+    }
+    response
+}
+
+fn gunzip(bytes: &[u8]) -> io::Result<Vec<u8>> {
+    let mut plain = Vec::new();
+    MultiGzDecoder::new(bytes).take(MAX_RESPONSE_SIZE as u64).read_to_end(&mut plain)?;
+    Ok(plain)
 }

@@ -5,10 +5,15 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
-use tokio::sync::Notify;
+use tokio::sync::{Notify, oneshot};
+use tokio::time::Instant;
 
 use super::answers::Reply;
+use super::pieces::{self, Body};
 use crate::history::{Recorder, RequestId, Response, RunId, What};
+
+/// The handler's response, whose body may still be on its way. `None` means that it throws.
+pub type Output = Option<http::Response<Body>>;
 
 /// A shared handle to the handler.
 #[derive(Clone, Debug)]
@@ -48,27 +53,77 @@ impl Gate {
         (request as usize) < self.0.plans.borrow().len()
     }
 
-    /// Runs the handler for a request that the gate [`knows`](Self::knows). `None` means that it
-    /// throws. Dropping the future abandons the run.
-    pub async fn run(&self, request: RequestId) -> Option<Response> {
-        let Shared { recorder, runs, is_open, changed, .. } = &*self.0;
-        let run = runs.replace(runs.get() + 1);
-        recorder.record(What::RunStarted { run, request });
-        let mut unfinished = Unfinished { recorder, run: Some(run) };
-        let started = tokio::time::Instant::now();
+    /// Runs the handler for a request that the gate [`knows`](Self::knows), and sends `reply` what
+    /// it gives. Dropping the future, the receiver or an unfinished body abandons the run.
+    pub async fn run(&self, request: RequestId, mut reply: oneshot::Sender<Output>) {
+        let run = self.start(request);
+        let mut unfinished = Unfinished { recorder: &self.0.recorder, run: Some(run) };
+        let started = Instant::now();
+        tokio::select! {
+            biased;
+            () = self.until(|| self.plan(request).takes.map(|takes| started + takes)) => {}
+            () = reply.closed() => return,
+        }
+        let planned = self.plan(request).reply;
+        let response = planned.for_run(run);
+        let given =
+            response.as_ref().map(|it| it.to_http().expect("the handler's heads are valid"));
+        let mut end = || {
+            unfinished.run = None;
+            self.end(run, response.clone());
+        };
+        let (given, over) = match (given, planned.streams_for) {
+            (Some(given), Some(over)) if !given.body().is_empty() => (given, over),
+            (given, _) => {
+                end();
+                return drop(reply.send(given.map(|given| given.map(pieces::whole))));
+            }
+        };
+        let (head, bytes) = given.into_parts();
+        let (chunks, body) = pieces::channel(bytes.len());
+        let _ = reply.send(Some(http::Response::from_parts(head, body)));
+        let (began, mut pieces) = (Instant::now(), pieces::spread(bytes, over).into_iter());
+        while let Some((after, piece)) = pieces.next() {
+            tokio::select! {
+                biased;
+                () = chunks.closed() => return,
+                () = self.until(|| Some(began + after)) => {}
+            }
+            if pieces.len() == 0 {
+                end();
+            }
+            let _ = chunks.send(piece);
+        }
+    }
+
+    /// Records a run that takes no time and has no server. `None` means that it throws.
+    pub(super) fn run_at_once(&self, request: RequestId) -> Option<Response> {
+        let run = self.start(request);
+        let response = self.plan(request).reply.for_run(run);
+        self.end(run, response.clone());
+        response
+    }
+
+    fn start(&self, request: RequestId) -> RunId {
+        let run = self.0.runs.replace(self.0.runs.get() + 1);
+        self.0.recorder.record(What::RunStarted { run, request });
+        run
+    }
+
+    fn end(&self, run: RunId, response: Option<Response>) {
+        self.0.recorder.record(What::RunEnded { run, response: response.map(Box::new) });
+    }
+
+    /// Waits until the gate opens, or until the time that `due` gives, which a step may change.
+    async fn until(&self, due: impl Fn() -> Option<Instant>) {
+        let Shared { is_open, changed, .. } = &*self.0;
         while !is_open.get() {
-            match self.plan(request).takes {
-                Some(takes) if started.elapsed() >= takes => break,
-                Some(takes) => {
-                    _ = tokio::time::timeout_at(started + takes, changed.notified()).await
-                }
+            match due() {
+                Some(due) if Instant::now() >= due => break,
+                Some(due) => _ = tokio::time::timeout_at(due, changed.notified()).await,
                 None => changed.notified().await,
             }
         }
-        unfinished.run = None;
-        let response = self.plan(request).reply.for_run(run);
-        recorder.record(What::RunEnded { run, response: response.clone().map(Box::new) });
-        response
     }
 
     /// Notes the next request's plan, and gives its id.

@@ -13,7 +13,7 @@ use super::gate::Plan;
 use super::{Driver, Stage, World};
 use crate::history::{RequestId, What};
 use crate::scenario::{Load, Send};
-use crate::terms::ServerId;
+use crate::terms::{ServerId, Size};
 
 /// A load that has been started.
 pub(super) struct Started {
@@ -93,7 +93,8 @@ impl<W: World> Clients<W> {
             }
             let (server, reply) = self.servers[(client + retry) % self.servers.len()];
             let plan = Plan { reply, takes: Some(load.takes.unwrap_or_default()) };
-            let begun = self.stage.begin(&send, name, server, &self.suffix, plan);
+            let begun =
+                self.stage.begin(&send, name, server, &self.suffix, plan, Size::CONTRACT_BODY);
             self.requests.borrow_mut().push(begun.id);
             let asked = self.stage.clone().ask(self.world.clone(), begun, sleep(load.patience()));
             if asked.await.is_some_and(|status| status < 300) {

@@ -7,8 +7,10 @@ mod awaits;
 mod client;
 mod disturb;
 mod disturbance;
+mod expect;
 mod gate;
 mod load;
+mod pieces;
 mod probes;
 mod requests;
 mod rounds;
@@ -23,7 +25,7 @@ use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
-pub use gate::Gate;
+pub use gate::{Gate, Output};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 pub use world::{Control, DatabaseControl, World};
@@ -166,6 +168,7 @@ impl<W: World> Driver<'_, W> {
                     let steps = scenario.trial(index, waiter).unwrap_or_default();
                     self.prove(index + 1, waiter, steps).await?
                 }
+                Step::Expect(expect) => self.expect_in_full(index + 1, expect).await,
                 step => self.step(step).await?,
             };
             match played {

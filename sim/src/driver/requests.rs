@@ -12,7 +12,7 @@ use super::sender::Begun;
 use super::{Driver, World, work};
 use crate::history::What;
 use crate::scenario::{Finish, Plant, Send};
-use crate::terms::{HARNESS, ServerId};
+use crate::terms::{HARNESS, ServerId, Size};
 
 /// A request that is or was under way.
 pub(super) struct Sent {
@@ -20,15 +20,22 @@ pub(super) struct Sent {
     pub identity: Option<[u8; 32]>,
     /// How to repeat it, in a run that ends with that.
     pub again: Option<Send>,
+    pub uploads_for: Option<Duration>,
     hang_up: Rc<Notify>,
 }
 
 impl<W: World> Driver<'_, W> {
     pub(super) fn send(&mut self, send: &Send) {
-        let copies = send.copies.unwrap_or(1);
-        for (copy, in_turn) in (1..=copies).zip(self.servers().cycle()) {
+        let (count, copies) = (send.count(), send.copies.unwrap_or(1));
+        for (index, in_turn) in (0..count).zip(self.servers().cycle()) {
             let name =
-                if copies == 1 { send.name.clone() } else { format!("{}.{copy}", send.name) };
+                if count == 1 { send.name.clone() } else { format!("{}.{}", send.name, index + 1) };
+            let numbered = send.keys.zip(send.key.as_ref()).map(|(_, key)| Send {
+                key: Some(format!("{key}-{}", index / copies + 1)),
+                keys: None,
+                ..send.clone()
+            });
+            let send = numbered.as_ref().unwrap_or(send);
             let begun = self.begin(send, name, send.to.unwrap_or(in_turn));
             let (hang_up, after) = (self.sent[&begun.id].hang_up.clone(), send.hangs_up);
             let hung_up = async move {
@@ -46,8 +53,12 @@ impl<W: World> Driver<'_, W> {
     fn begin(&mut self, send: &Send, name: String, server: ServerId) -> Begun {
         let behaviour = &self.setup.server(server).behaviour;
         let is_held = self.held.contains(send.name.as_str());
+        let sizes = self.setup.servers.iter().map(|server| server.behaviour.largest_body);
+        let largest_body = sizes.min().unwrap_or(Size::CONTRACT_BODY);
+        let length = send.answer_length.map_or(0, |length| length.bytes(largest_body));
+        let reply = Reply { length, streams_for: send.streams_for, ..Reply::kept(behaviour) };
         let plan = Plan {
-            reply: Reply::kept(behaviour).with(send.status, send.answer, behaviour),
+            reply: reply.with(send.status, send.answer, behaviour),
             takes: send.takes.or((!is_held).then_some(Duration::ZERO)),
         };
         let (name, suffix) = match self.trial {
@@ -56,11 +67,17 @@ impl<W: World> Driver<'_, W> {
         };
         let is_repeated = self.commits_work() && self.trial.is_none();
         let again = is_repeated.then(|| work::repetition(send, &name));
-        let begun = self.stage.begin(send, name, server, &suffix, plan);
+        let begun = self.stage.begin(send, name, server, &suffix, plan, largest_body);
         self.named.entry(send.name.clone()).or_default().push(begun.id);
         self.sent.insert(
             begun.id,
-            Sent { server, identity: begun.identity, again, hang_up: Rc::default() },
+            Sent {
+                server,
+                identity: begun.identity,
+                again,
+                uploads_for: begun.request.uploads_for,
+                hang_up: Rc::default(),
+            },
         );
         begun
     }
@@ -84,9 +101,9 @@ impl<W: World> Driver<'_, W> {
 
     /// Plays the part of a server that ran the request and stored its response.
     pub(super) async fn plant(&mut self, plant: &Plant) -> io::Result<()> {
-        let send = Send { takes: Some(Duration::ZERO), ..plant.as_send() };
+        let send = plant.as_send();
         let Begun { id, request, identity, .. } = self.begin(&send, plant.name.clone(), HARNESS);
-        if let Some((identity, response)) = identity.zip(self.stage.gate.run(id).await) {
+        if let Some((identity, response)) = identity.zip(self.stage.gate.run_at_once(id)) {
             self.world.plant(identity, &request, &response).await?;
             self.stage
                 .recorder

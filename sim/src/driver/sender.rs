@@ -6,7 +6,7 @@ use super::gate::Plan;
 use super::{Stage, World, client};
 use crate::history::{Request, RequestId, What};
 use crate::scenario::Send;
-use crate::terms::ServerId;
+use crate::terms::{ServerId, Size};
 
 /// A request that the gate, the history and the fault layer know of.
 pub(super) struct Begun {
@@ -25,11 +25,12 @@ impl Stage {
         server: ServerId,
         suffix: &str,
         plan: Plan,
+        largest_body: Size,
     ) -> Begun {
         let id = self.gate.expect(plan);
         let key = client::key_text(send, suffix);
         let key = key.map(|key| self.key_shape.as_ref().map(|it| it.key_for(&key)).unwrap_or(key));
-        let request = client::request_for(send, key.as_deref());
+        let request = client::request_for(send, key.as_deref(), largest_body);
         let sent = Box::new(request.clone());
         self.recorder.record(What::Sent { request: id, name, server, sent });
         let identity = key.as_ref().map(|key| client::identity(&request.scope, key));
@@ -50,7 +51,8 @@ impl Stage {
             biased;
             _ = hung_up => (What::Disconnected { request: id }, None),
             answer = client::exchange(&*world, server, id, request) => match answer {
-                Ok(response) => {
+                Ok(None) => (What::Disconnected { request: id }, None),
+                Ok(Some(response)) => {
                     let status = Some(response.status);
                     (What::Answered { request: id, response: Box::new(response) }, status)
                 }

@@ -47,6 +47,9 @@ pub(super) fn repetition(send: &Send, name: &str) -> Send {
         status: None,
         answer: None,
         hangs_up: None,
+        streams_for: None,
+        uploads_for: None,
+        breaks_off: false,
         ..send.clone()
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::message::{Record, Request, Response};
+use super::message::{Expectation, Record, Request, Response};
 use crate::terms::{Database, Fault, ServerId, duration};
 
 /// A request, counted from 0 in the order of sending. It travels as `x-request-id`.
@@ -51,7 +51,8 @@ pub enum What {
     /// The handler began to run for `request`.
     RunStarted { run: RunId, request: RequestId },
     /// The harness let the handler go, with a response or (`None`) to throw. The response names
-    /// the run in its `x-run` header and, unless it is empty, in its body.
+    /// the run in its `x-run` header and, unless it is empty, in its body. If it comes in chunks,
+    /// this is the time of the last.
     RunEnded { run: RunId, response: Option<Box<Response>> },
     /// The server stopped waiting for its handler: it died, or it cancelled the run.
     RunAbandoned { run: RunId },
@@ -121,6 +122,8 @@ pub enum What {
     /// The harness read the table of work, once all had settled: one request for each row.
     WorkCommitted { requests: Vec<RequestId> },
 
+    /// Step `step` (counted from 1) has waited for `request`, and expects this of it by now.
+    Expected { step: usize, request: RequestId, expectation: Box<Expectation> },
     /// The scenario did not play as step `step` (counted from 1) says.
     Unmet { step: usize, message: String },
     /// The steps are over, and every fault and handler was let go. What follows is one fresh

@@ -14,7 +14,7 @@ use crate::terms::ServerId;
 pub const FORMAT: u32 = 2;
 
 const MAX_FILE_SIZE: u64 = 2 << 30;
-const MAX_LINE_SIZE: u64 = 16 << 20;
+const MAX_LINE_SIZE: u64 = 64 << 20;
 
 #[derive(Serialize)]
 struct FirstLine<'a> {
@@ -152,6 +152,7 @@ impl Ids {
             Answered { request, .. }
             | Broken { request, .. }
             | Disconnected { request }
+            | Expected { request, .. }
             | Inspected { request, .. } => self.about(Some(*request)),
             RunEnded { run, .. } | RunAbandoned { run } => old("run", *run, self.runs),
             FaultBegan { fault } | FaultEnded { fault } => old("fault", *fault, self.faults),

@@ -1,7 +1,11 @@
 //! Requests, responses and stored records, as a history keeps them.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+
+use crate::terms::{Encoding, Method, duration};
 
 /// Bytes that need not be text. In JSON each byte is one character, U+0000 to U+00FF.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -37,8 +41,8 @@ impl std::ops::Deref for Octets {
     }
 }
 
-/// A `POST` with a JSON body.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// A request with a JSON body.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Request {
     /// The `x-scope` header.
     pub scope: String,
@@ -48,6 +52,43 @@ pub struct Request {
     pub target: String,
     /// The body.
     pub body: String,
+    /// `POST` if left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub method: Option<Method>,
+    /// The `Accept-Encoding` header.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub accept_encoding: Option<Encoding>,
+    /// How long after the head the body ended, or broke off.
+    #[serde(default, with = "duration::optional", skip_serializing_if = "Option::is_none")]
+    pub uploads_for: Option<Duration>,
+    /// Whether the client hung up before the body's end.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub breaks_off: bool,
+}
+
+impl Request {
+    /// The method.
+    pub fn method(&self) -> Method {
+        self.method.unwrap_or(Method::Post)
+    }
+}
+
+/// What an `expect` step says that the judge can check by itself.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Expectation {
+    /// The answer's status.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<u16>,
+    /// How many runs the request's key has had.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runs: Option<usize>,
+    /// The longest time from the request to its answer.
+    #[serde(with = "duration::optional", skip_serializing_if = "Option::is_none")]
+    pub within: Option<Duration>,
+    /// The shortest.
+    #[serde(with = "duration::optional", skip_serializing_if = "Option::is_none")]
+    pub after: Option<Duration>,
 }
 
 /// What a handler gave, or what a client got.
@@ -57,7 +98,7 @@ pub struct Response {
     pub status: u16,
     /// Lower-case names and their values, less `date` and those that frame the message.
     pub headers: Vec<(String, Octets)>,
-    /// The body.
+    /// The body, decoded if it came in an encoding that the client had asked for.
     pub body: Octets,
 }
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 pub use event::{About, CallId, Event, Fate, FaultId, RequestId, RunId, What};
 pub use file::FORMAT;
-pub use message::{Octets, Record, Request, Response};
+pub use message::{Expectation, Octets, Record, Request, Response};
 pub use recorder::Recorder;
 use serde::{Deserialize, Serialize};
 

@@ -12,7 +12,9 @@
 
 mod allowance;
 mod case;
+mod expectations;
 mod finding;
+mod json;
 mod key;
 mod progress;
 mod rules;
@@ -60,6 +62,7 @@ pub fn judge(history: &History) -> Judgement {
     let does_apply = !matches!(shortfall, Some((Verdict::NotApplicable, _)));
     let second_runs = second_runs::find(&case, &keys, &violations);
     violations.extend(second_runs::forbidden(&case, &second_runs));
+    violations.extend(expectations::check(&case).into_iter().filter(|_| does_apply));
     let (verdict, reason) = match unmet(&case).filter(|_| violations.is_empty() && does_apply) {
         Some(unmet) if history.setup.world == WorldKind::Live => {
             (Verdict::Inconclusive, Some(unmet.message))

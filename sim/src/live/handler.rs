@@ -4,17 +4,16 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use http::{HeaderValue, Request, Response};
-use http_body_util::Full;
+use http::{Request, Response};
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 
 use super::contract::THROW;
 use crate::driver::Gate;
 use crate::history::RequestId;
+use crate::subject::{Body, whole};
 
 /// The id of a request that is in no history, and whose handler answers at once.
 pub(super) const PASSING: RequestId = 1_000_000_000;
@@ -50,7 +49,7 @@ impl Endpoint {
         let _ = http.auto_date_header(false).serve_connection(TokioIo::new(stream), service).await;
     }
 
-    async fn answer(&self, request: Request<Incoming>) -> http::Result<Response<Full<Bytes>>> {
+    async fn answer(&self, request: Request<Incoming>) -> http::Result<Response<Body>> {
         let id = request.headers().get("x-request-id");
         match id.and_then(|id| id.to_str().ok()?.parse().ok()) {
             Some(id) if self.gate.knows(id) => return self.run(id).await,
@@ -62,17 +61,14 @@ impl Endpoint {
             }
             _ => self.calls.send_modify(|calls| calls.nameless += 1),
         }
-        Response::builder().status(201).header("content-type", "application/json").body("{}".into())
+        Response::builder().status(201).header("content-type", "application/json").body(whole("{}"))
     }
 
-    async fn run(&self, id: RequestId) -> http::Result<Response<Full<Bytes>>> {
-        let Some(given) = self.gate.run(id).await else {
-            return Response::builder().status(THROW).body(Full::default());
-        };
-        let mut response = Response::builder().status(given.status);
-        for (name, value) in given.headers {
-            response = response.header(name, HeaderValue::from_maybe_shared(value.0)?);
-        }
-        response.body(Full::new(given.body.0))
+    /// The run is a task of its own, since a body in chunks outlives this call.
+    async fn run(&self, id: RequestId) -> http::Result<Response<Body>> {
+        let (gate, (reply, replied)) = (self.gate.clone(), oneshot::channel());
+        tokio::task::spawn_local(async move { gate.run(id, reply).await });
+        let given = replied.await.ok().flatten();
+        given.map_or_else(|| Response::builder().status(THROW).body(whole("")), Ok)
     }
 }

@@ -265,7 +265,7 @@ pub(super) fn disturbed_servers(scenario: &Scenario, pair: Pair) -> Vec<Database
 
 fn requests(step: &Step) -> usize {
     match step {
-        Step::Send(send) => send.copies.unwrap_or(1),
+        Step::Send(send) => send.count(),
         Step::Load(load) => load.most_open(),
         _ => 0,
     }

@@ -4,7 +4,6 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use bytes::Bytes;
 use http::{HeaderValue, Request, Response, Uri};
 use http_body_util::{BodyExt, Full};
 use idemkeys::{BoxError, BoxFuture, Dialer, Endpoint, Stream};
@@ -14,7 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::contract::{self, CLOSE_NOTIFIER, HANDLER_URL, REPLACE_NOTIFIER, Remark, THROW};
 use super::sockets;
-use crate::subject::{Clients, Handler, Implementation, Subject, Surroundings};
+use crate::subject::{Body, Clients, Handler, Implementation, Subject, Surroundings};
 
 /// How long to stand back when the process is out of file descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(10);
@@ -83,7 +82,7 @@ impl Dialer for Sockets {
 struct RemoteHandler(Option<Uri>);
 
 impl Handler for RemoteHandler {
-    fn run(&self, request_id: HeaderValue) -> BoxFuture<'_, Result<Response<Bytes>, BoxError>> {
+    fn stream(&self, request_id: HeaderValue) -> BoxFuture<'_, Result<Response<Body>, BoxError>> {
         Box::pin(async move {
             let url = self.0.as_ref().ok_or("IK_HANDLER_URL is not set")?;
             let authority = url.authority().ok_or("IK_HANDLER_URL has no host")?.as_str();
@@ -93,14 +92,13 @@ impl Handler for RemoteHandler {
                 .body(Full::default())?;
             let (mut head, body) =
                 sockets::send(sockets::dial(authority).await?, request).await?.into_parts();
-            let body = body.collect().await?.to_bytes();
             if head.status == THROW {
                 return Err("the handler threw".into());
             }
             for name in ["connection", "keep-alive", "transfer-encoding", "content-length"] {
                 head.headers.remove(name);
             }
-            Ok(Response::from_parts(head, body))
+            Ok(Response::from_parts(head, body.map_err(Into::into).boxed_unsync()))
         })
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::profile::{InFlight, OnThrow, Profile, Statuses};
-use crate::terms::{Database, Notifier, Rule, named};
+use crate::terms::{Database, Method, Notifier, Rule, named};
 
 named! {
     /// The plain engine with one realistic bug, or with one lawful difference.
@@ -111,6 +111,14 @@ named! {
         BodyThroughText = "body-through-text",
         /// Stores the headers as a map, so that only the last of a name is kept.
         HeadersThroughMap = "headers-through-map",
+        /// Frees the key of a response that comes in chunks, and does not store it.
+        StreamNotStored = "stream-not-stored",
+        /// Leaves the method out of the fingerprint.
+        MethodIgnored = "method-ignored",
+        /// Stores the response as it was compressed for its first client.
+        StoresCompressed = "stores-compressed",
+        /// Takes a request whose body broke off for a shorter one.
+        RunsPartOfBody = "runs-part-of-body",
         /// Does not mark replays.
         UnmarkedReplay = "unmarked-replay",
         /// Stores a 429, though its profile says that one frees the key.
@@ -193,15 +201,18 @@ impl Mutant {
             | TokenPerServer
             | LeaseByOwnClock
             | ShutdownFreesKeys
+            | StreamNotStored
             | ThrowFreesKey => Rule::RunOnce,
             AnswersBeforeStoring => Rule::StoredBeforeAnswer,
-            ResponseInTwoWrites | BodyThroughText | HeadersThroughMap | UnmarkedReplay => {
-                Rule::TrueReplay
-            }
+            ResponseInTwoWrites | BodyThroughText | HeadersThroughMap | StoresCompressed
+            | UnmarkedReplay => Rule::TrueReplay,
             UnfencedComplete | UnfencedRelease => Rule::Fencing,
-            TakeoverIgnoresFingerprint | FingerprintCheckedOnce | NoFingerprint | PathIgnored => {
-                Rule::Mismatch
-            }
+            TakeoverIgnoresFingerprint
+            | FingerprintCheckedOnce
+            | NoFingerprint
+            | PathIgnored
+            | MethodIgnored
+            | RunsPartOfBody => Rule::Mismatch,
             NoScope => Rule::Isolation,
             FailsOpen => Rule::FailClosed,
             WakeIsFinal | RetriesWithNewToken | GivesUpEarly => Rule::HonestConflict,
@@ -293,6 +304,7 @@ impl Mutant {
             profile.notifiers = vec![Notifier::Postgres, Notifier::Valkey];
         }
         let behaviour = &mut profile.behaviour;
+        behaviour.methods = Method::ALL.to_vec();
         behaviour.exactly_once = self.needs_real_postgres();
         match self {
             Self::SteadyPolls => behaviour.max_poll = Duration::from_millis(100),

@@ -6,7 +6,6 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
-use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use idemkeys::postgres::PostgresStore;
 use idemkeys::{
@@ -17,6 +16,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Mutant::{self, *};
+use super::bodies::{Streamed, compressed, read_request, read_response};
 use super::lock;
 use super::overload::PLACES;
 use super::pool::CarelessPool;
@@ -71,11 +71,12 @@ impl Ending {
 impl Subject for Engine {
     fn answer(self: Arc<Self>, request: Request<Incoming>) -> BoxFuture<'static, Response<Body>> {
         Box::pin(async move {
+            let headers = request.headers().clone();
             let answer = match self.is(DisconnectCancelsSave) {
                 true => self.serve(request).await,
                 false => tokio::spawn(self.serve(request)).await.unwrap_or(Err(500)),
             };
-            answer.unwrap_or_else(bare).map(whole)
+            compressed(answer.unwrap_or_else(bare), &headers).map(whole)
         })
     }
 
@@ -145,7 +146,10 @@ impl Engine {
 
     async fn serve(self: Arc<Self>, request: Request<Incoming>) -> Answer {
         let (head, body) = request.into_parts();
-        let body = body.collect().await.map_err(|_| 400_u16)?.to_bytes();
+        let body = match read_request(body).await {
+            Err(part) if self.is(RunsPartOfBody) => part,
+            body => body.map_err(|_| 400_u16)?,
+        };
         let Some(identity) = self.identity(&head)? else { return self.handle(&head).await };
         if Instant::now() < *lock(&self.open_until) {
             return Err(503);
@@ -165,6 +169,7 @@ impl Engine {
         lock(&self.running).retain(|&held| held != (identity, token));
         let answer = match answer {
             Err(status) if self.behaviour.on_throw == OnThrow::Store => Ok(bare(status)),
+            Ok(response) if self.is(StoresCompressed) => Ok(compressed(response, &head.headers)),
             answer => answer,
         };
         let work =
@@ -172,6 +177,12 @@ impl Engine {
         let on_throw =
             work.map_or(self.behaviour.on_throw, |_| self.behaviour.on_throw_in_transaction);
         let kept = match &answer {
+            Ok(response)
+                if self.is(StreamNotStored)
+                    && response.extensions().get::<Streamed>().is_some() =>
+            {
+                None
+            }
             Ok(response)
                 if !self.behaviour.frees(response.status().as_u16()) || self.is(Stores429) =>
             {
@@ -195,7 +206,10 @@ impl Engine {
 
     async fn handle(&self, head: &Parts) -> Answer {
         match head.headers.get("x-request-id") {
-            Some(id) => self.backends.surroundings.handler.run(id.clone()).await.map_err(|_| 500),
+            Some(id) => {
+                let response = self.backends.surroundings.handler.stream(id.clone()).await;
+                read_response(response.map_err(|_| 500_u16)?).await.map_err(|_| 500)
+            }
             None => Ok(bare(201).map(|_| Bytes::from("{}"))),
         }
     }
@@ -221,7 +235,7 @@ impl Engine {
             head.uri.to_string()
         };
         Fingerprint::new(
-            "POST",
+            if self.is(MethodIgnored) { "POST" } else { head.method.as_str() },
             &target,
             &head.headers,
             &[],

@@ -140,7 +140,13 @@ impl Profile {
 
     /// The reference. A live one is started by `command`; a simulated one needs none.
     pub fn reference(command: Vec<String>) -> Self {
-        let behaviour = Behaviour { exactly_once: true, ..Behaviour::default().strict() };
+        let behaviour = Behaviour {
+            exactly_once: true,
+            methods: Method::ALL.to_vec(),
+            // Twice the library's own limit, so that its refusals are tested.
+            largest_body: Size(2 << 20),
+            ..Behaviour::default().strict()
+        };
         let load = LoadLimits::STRICT;
         let plain = Self::new("reference", command);
         Self { is_reference: true, renews_on_request: true, behaviour, load, ..plain }

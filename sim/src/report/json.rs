@@ -32,6 +32,8 @@ impl Report {
             "pairs": Vec::from_iter(self.tallies.pairs().map(pair)),
             "coverage": BTreeMap::from_iter(Situation::ALL.iter().map(|&it| (it, self.reached(it)))),
             "second_runs": self.second_runs.json(),
+            "warnings": self.advice.warnings(),
+            "to_make_it_apply": self.remedies(),
             "failures": self.failures.lines(),
             "doubts": self.all_doubts(),
             "notes": self.notes.lines(),

@@ -3,6 +3,7 @@
 //! It sees only histories and judgements. A report is the same whatever the order in which runs
 //! were added or reports merged, and its size has a bound however many runs it has seen.
 
+mod advice;
 mod baseline;
 mod checks;
 mod extent;
@@ -94,6 +95,8 @@ pub struct Report {
     suspects: Results,
     #[serde(default)]
     second_runs: SecondRuns,
+    #[serde(default)]
+    advice: advice::Advice,
     counts: BTreeMap<String, u64>,
     notes: Remarks,
     doubts: Remarks,
@@ -136,6 +139,7 @@ impl Report {
     /// Lists a scenario that was not run, because it does not apply.
     pub fn skip(&mut self, scenario: &Scenario, pair: Pair, reason: String) {
         self.tallies.skip(pair);
+        self.advice.add_skipped(scenario, pair, &reason);
         self.results.add(Entry::skipped(scenario, pair, &reason));
     }
 
@@ -231,6 +235,7 @@ impl Report {
         self.tallies.merge(other.tallies);
         self.results.merge(other.results);
         self.suspects.merge(other.suspects);
+        self.advice.merge(other.advice);
         self.second_runs.merge(other.second_runs);
         add_counts(&mut self.counts, other.counts);
         self.notes.merge(other.notes);
@@ -278,7 +283,7 @@ impl Report {
     fn context(&self) -> Vec<String> {
         let line =
             |(what, &n): (&String, _)| format!("{}: {}", what.replace('_', " "), text::number(n));
-        let notes = self.notes.lines().into_iter();
+        let notes = self.advice_lines().chain(self.notes.lines());
         notes.chain(self.extent.seeds_line()).chain(self.counts.iter().map(line)).collect()
     }
 }

@@ -84,6 +84,7 @@ impl<'a> Story<'a> {
             | Broken { request, .. }
             | Disconnected { request }
             | RunStarted { request, .. }
+            | Expected { request, .. }
             | Inspected { request, .. } => Some(request),
             RunEnded { run, .. } | RunAbandoned { run } => Some(self.request_of(run)),
             _ => None,
@@ -240,6 +241,9 @@ impl<'a> Story<'a> {
             }
             Overheard { payload } => format!("the channel carries \"{}\"", detail(payload)),
             Stalled { length } => format!("the harness itself was {} late", span(*length)),
+            Expected { step, request, .. } => {
+                format!("step {step} checks `{}`", self.name(*request))
+            }
             Unmet { step, message } => format!("step {step} is not met: {}", detail(message)),
             Trial { held_by: Some(_), .. } => {
                 "a trial ends, in which notifications were held back".to_owned()

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::{Expect, Finish, Load, Plain, Scenario, Send, Step};
-use crate::terms::{Database, Fault, FaultKind, Rule, ServerId, Site, unknown};
+use super::{Expect, Finish, Length, Load, Plain, Scenario, Send, Step};
+use crate::terms::{Database, Fault, FaultKind, Rule, ServerId, Site, Size, unknown};
 
 const MAX_STEPS: usize = 20_000;
 const MAX_REQUESTS: usize = 20_000;
@@ -17,8 +17,8 @@ const MAX_SERVERS: ServerId = 16;
 const MAX_DURATION: Duration = Duration::from_secs(60 * 60);
 const MAX_TTL: Duration = Duration::from_secs(366 * 24 * 60 * 60);
 const MAX_KEY_LENGTH: usize = 4_096;
-/// With its JSON around it, a body stays within the 256 KiB that subjects are promised.
-const MAX_BODY_LENGTH: usize = 250_000;
+/// For all bodies past the contract's size together, since a history keeps each of them.
+const MAX_LARGE_BODIES: Size = Size(256 << 20);
 
 /// Where in a scenario a problem is.
 #[derive(Debug)]
@@ -112,6 +112,7 @@ struct Earlier<'a> {
     loads: BTreeMap<&'a str, &'a Load>,
     faults: BTreeSet<FaultKind>,
     requests: usize,
+    large_bodies: usize,
     waited: Duration,
 }
 
@@ -137,16 +138,14 @@ impl<'a> Earlier<'a> {
         }
         match step {
             Step::Send(send) => {
-                self.count_requests(send.copies.unwrap_or(1))?;
-                check_send(send)
+                self.count_requests(send.count())?;
+                check_send(send)?;
+                self.count_bodies(send)
             }
             Step::Load(load) => self.admit_load(load),
             Step::Plant(plant) => check_send(&plant.as_send()),
             Step::Finish(Finish { status, .. }) => check_status(*status),
-            Step::Expect(Expect { replays, gets, .. }) => ensure(
-                replays.is_some() != gets.is_some(),
-                "`expect` takes either `replays` or `gets`",
-            ),
+            Step::Expect(expect) => check_expect(expect),
             Step::Fault(fault) => {
                 self.faults.insert(fault.kind);
                 check_fault(fault)
@@ -170,6 +169,19 @@ impl<'a> Earlier<'a> {
     fn count_requests(&mut self, more: usize) -> Result<(), String> {
         self.requests = self.requests.saturating_add(more);
         ensure(self.requests <= MAX_REQUESTS, format!("past the limit of {MAX_REQUESTS} requests"))
+    }
+
+    fn count_bodies(&mut self, send: &Send) -> Result<(), String> {
+        let is_largest = [send.body_length, send.answer_length].contains(&Some(Length::Largest));
+        let size = if is_largest { Size::MAX_BODY } else { send.stated_size() };
+        if size > Size::CONTRACT_BODY {
+            self.large_bodies += size.0 * send.count();
+        }
+        let problem = format!(
+            "large bodies add up to more than the limit of {MAX_LARGE_BODIES}; \"largest\" counts as {}",
+            Size::MAX_BODY
+        );
+        ensure(self.large_bodies <= MAX_LARGE_BODIES.0, problem)
     }
 
     fn admit_load(&mut self, load: &'a Load) -> Result<(), String> {
@@ -219,7 +231,7 @@ fn check_trial(waiter: &str, steps: Option<&[Step]>) -> Result<(), String> {
         steps.iter().any(is_finish),
         format!("{plays}, and they need a `finish` for `{waiter}` to wait for"),
     )?;
-    let requests: usize = sends().map(|send| send.copies.unwrap_or(1)).sum();
+    let requests: usize = sends().map(Send::count).sum();
     ensure(
         requests <= MAX_TRIAL_REQUESTS,
         format!("{plays}: the limit is {MAX_TRIAL_REQUESTS} requests"),
@@ -250,7 +262,7 @@ fn check_rounds(fault: &Fault, steps: &[Step]) -> Result<(), String> {
         steps.iter().filter(repeats).count() == 1,
         "`each_nth` plays every step again, so there can be no `prove`, `load` or second `each_nth`",
     )?;
-    let requests = steps.iter().filter_map(Step::as_send).map(|send| send.copies.unwrap_or(1));
+    let requests = steps.iter().filter_map(Step::as_send).map(Send::count);
     ensure(
         requests.fold(0, usize::saturating_add) <= MAX_TRIAL_REQUESTS,
         format!("`each_nth` plays every step again: the limit is {MAX_TRIAL_REQUESTS} requests"),
@@ -271,11 +283,16 @@ fn check_send(send: &Send) -> Result<(), String> {
         key_length <= MAX_KEY_LENGTH,
         format!("`key_length` is past the limit of {MAX_KEY_LENGTH}"),
     )?;
-    let body_length = send.body_length.unwrap_or(0).max(send.body.as_ref().map_or(0, String::len));
     ensure(
-        body_length <= MAX_BODY_LENGTH,
-        format!("the body is past the limit of {MAX_BODY_LENGTH} bytes"),
+        send.stated_size() <= Size::MAX_BODY,
+        format!("the body is past the limit of {}", Size::MAX_BODY),
     )?;
+    if let Some(json) = &send.json {
+        let is_alone = send.body.is_none() && send.body_length.is_none();
+        ensure(is_alone, "`json` is the whole body, so it goes with no `body` or `body_length`")?;
+        serde_json::from_str::<serde::de::IgnoredAny>(json)
+            .map_err(|error| format!("`json` is not JSON: {error}"))?;
+    }
     let is_scope =
         |scope: &String| !scope.is_empty() && scope.bytes().all(|byte| byte.is_ascii_graphic());
     ensure(send.scope.as_ref().is_none_or(is_scope), "`scope` must be ASCII, with no spaces")?;
@@ -283,9 +300,25 @@ fn check_send(send: &Send) -> Result<(), String> {
         send.path.as_deref().is_none_or(is_normal_target),
         "`path` must be a normalised path such as /orders?page=2",
     )?;
-    ensure(send.copies != Some(0), "`copies` must be at least 1")?;
-    check_durations([send.takes, send.hangs_up])?;
+    ensure(send.count() > 0, "`copies` and `keys` must be at least 1")?;
+    ensure(send.keys.is_none() || send.key.is_some(), "`keys` needs a `key` to number")?;
+    check_durations([send.takes, send.hangs_up, send.uploads_for, send.streams_for])?;
     check_status(send.status)
+}
+
+fn check_expect(expect: &Expect) -> Result<(), String> {
+    let Expect { replays, gets, status, within, after, .. } = expect;
+    ensure(replays.is_none() || gets.is_none(), "`expect` takes either `replays` or `gets`")?;
+    ensure(
+        replays.is_some() || gets.is_some() || expect.expectation().is_some(),
+        "`expect` needs `replays`, `gets`, `status`, `runs`, `within` or `after`",
+    )?;
+    ensure(status.is_none_or(|it| (200..600).contains(&it)), "`status` must be 200 to 599")?;
+    ensure(
+        after.zip(*within).is_none_or(|(after, within)| after <= within),
+        "no answer can come both after `after` and within `within`",
+    )?;
+    check_durations([*within, *after])
 }
 
 /// The judge compares targets as text, so two spellings of one target must not both be possible.

@@ -2,24 +2,32 @@
 
 mod catalogue;
 mod check;
+mod expect;
 mod file;
 mod forbidden;
+mod length;
 mod load;
 mod needs;
+mod remedy;
+mod send;
 mod step;
 #[cfg(test)]
 mod tests;
+mod warnings;
 
 use std::borrow::Cow;
 use std::time::Duration;
 
 pub use catalogue::{built_in, select};
+pub use expect::{Expect, Outcome};
 pub use forbidden::Forbidden;
+pub use length::Length;
 pub use load::Load;
 pub use needs::{Need, releasing_status};
 use schemars::JsonSchema;
+pub use send::Send;
 use serde::{Deserialize, Serialize};
-pub use step::{Answer, Expect, Finish, Heal, Outcome, Plain, Plant, Reported, Send, Step};
+pub use step::{Answer, Finish, Heal, Plain, Plant, Reported, Step};
 
 use crate::history::{Precision, Server, Settings, Setup, WorldKind};
 use crate::profile::Profile;

@@ -8,7 +8,7 @@ use crate::profile::{
     Behaviour, Bodies, Fingerprint, FreedBy, InFlight, KeySyntax, LoadLimits, OnThrow, PathRole,
     Profile, TtlFrom,
 };
-use crate::terms::{Database, FaultKind, Notifier, Pair, Rule, Site, named};
+use crate::terms::{Database, FaultKind, Method, Notifier, Pair, Rule, Site, Size, named};
 
 /// A live run allows a wake 400 ms. Without a `prove` step, only a longer gap shows a missed one.
 const SPARSE_POLL: Duration = Duration::from_millis(500);
@@ -66,6 +66,10 @@ named! {
         KeySyntax = "key-syntax",
         /// only JSON bodies are stored (bodies)
         Bytes = "bytes",
+        /// the server does not take the method that it needs (methods)
+        Methods = "methods",
+        /// the server does not carry so large a body (largest_body)
+        LargeBodies = "large-bodies",
         /// a failed listener never comes back (relisten_within)
         Relisten = "relisten",
         /// store calls have no deadline (store_deadline)
@@ -169,6 +173,8 @@ impl Need {
                 behaviour.key_syntax == KeySyntax::Spec && behaviour.key_shape.is_none()
             }
             Self::Bytes => behaviour.bodies == Bodies::Bytes,
+            Self::Methods => behaviour.methods.iter().any(|&method| method != Method::Post),
+            Self::LargeBodies => behaviour.largest_body > Size::CONTRACT_BODY,
             Self::Relisten => behaviour.relisten_within.is_some(),
             Self::StoreDeadline => behaviour.store_deadline.is_some(),
             Self::BackOffEnds => behaviour.store_back_off.is_some(),
@@ -253,7 +259,7 @@ impl Scenario {
             let servers = if step.server().is_some() { 1 } else { self.fleet_size().into() };
             let mut copies = 0;
             match step {
-                Step::Send(send) => copies = send.copies.unwrap_or(1).div_ceil(servers),
+                Step::Send(send) => copies = send.count().div_ceil(servers),
                 Step::Load(load) => loads.push((&load.name, load.most_open().div_ceil(servers))),
                 Step::Plain(Plain::Answered(name)) => loads.retain(|(load, _)| *load != name),
                 _ => {}
@@ -268,7 +274,10 @@ impl Step {
     /// Why this step cannot be played, or `None` if it can.
     pub fn obstacle(&self, fleet: &[Profile], pair: Pair, world: WorldKind) -> Option<String> {
         let mut needs = match self {
-            Self::Send(send) => send.needs(),
+            Self::Send(send) => match fleet.iter().find_map(|it| send.exceeds(&it.behaviour)) {
+                Some(need) => return Some(need.about().to_owned()),
+                None => send.needs(),
+            },
             Self::Plant(_) | Self::Plain(Plain::Inspect(_)) => vec![Need::Live, Need::SharedLayout],
             Self::Plain(Plain::Prove(_)) => vec![Need::Notifier, Need::Waiting],
             Self::Plain(Plain::Serving(_) | Plain::Recovered(_)) => vec![Need::BackOffEnds],
@@ -276,7 +285,10 @@ impl Step {
                 vec![Need::Fingerprint]
             }
             Self::Fault(fault) if !fault.kind.applies_to(pair) => {
-                return Some(format!("{} has nothing to act on", fault.kind));
+                return Some(match fault.kind.only_database() {
+                    Some(only) => format!("{} is for {} only", fault.kind, only.title()),
+                    None => format!("{} needs a notifier", fault.kind),
+                });
             }
             Self::Fault(fault) if fault.kind.is_reference_only() => vec![Need::Reference],
             Self::Fault(fault) if fault.kind.sends_sigterm() => vec![Need::Sigterm],
@@ -308,6 +320,13 @@ impl Step {
 }
 
 impl Send {
+    /// What a server with `behaviour` lacks to take this request and its answer.
+    fn exceeds(&self, behaviour: &Behaviour) -> Option<Need> {
+        let lacks_method = self.method.is_some_and(|method| !behaviour.methods.contains(&method));
+        let is_too_large = self.stated_size() > behaviour.largest_body;
+        lacks_method.then_some(Need::Methods).or(is_too_large.then_some(Need::LargeBodies))
+    }
+
     fn needs(&self) -> Vec<Need> {
         let is_plain =
             |key: &String| key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');

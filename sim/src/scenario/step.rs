@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Load;
+use super::{Expect, Load, Send};
 use crate::terms::{Fault, FaultKind, ServerId, duration, named};
 
 /// One step. Only `wait` and the steps that wait for an event take time.
@@ -69,53 +69,6 @@ pub enum Plain {
     Inspect(String),
 }
 
-/// Sends a request. Its handler answers by itself, unless a `running` or `finish` step names it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct Send {
-    /// What later steps call it.
-    #[serde(rename = "send")]
-    pub name: String,
-    /// The server. If left out, server 1, and copies go to each server in turn.
-    pub to: Option<ServerId>,
-    /// The key, to which a suffix is added that is unique to the run. No header if left out.
-    pub key: Option<String>,
-    /// Pads the key at its front to this many bytes.
-    pub key_length: Option<usize>,
-    /// Sends the key as a quoted string.
-    #[serde(default, skip_serializing_if = "is_false")]
-    pub quoted: bool,
-    /// The exact value of each `Idempotency-Key` header, where `{key}` stands for the key.
-    pub header: Option<Vec<String>>,
-    /// The caller. `alice` if left out.
-    pub scope: Option<String>,
-    /// The path and query. `/orders` if left out.
-    pub path: Option<String>,
-    /// A value for the JSON body, so that requests can differ. `a` if left out.
-    pub body: Option<String>,
-    /// Pads that value at its front to this many bytes.
-    pub body_length: Option<usize>,
-    /// Sends this many at once. Later steps then mean all of them, and `running` any one.
-    pub copies: Option<usize>,
-    /// How long the handler takes. No time if left out.
-    #[serde(default, with = "duration::optional", skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<String>")]
-    pub takes: Option<Duration>,
-    /// The handler's status. 201 if left out.
-    pub status: Option<u16>,
-    /// What the handler answers. JSON if left out.
-    pub answer: Option<Answer>,
-    /// The client hangs up after this long.
-    #[serde(default, with = "duration::optional", skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<String>")]
-    pub hangs_up: Option<Duration>,
-}
-
-fn is_false(value: &bool) -> bool {
-    !value
-}
-
 /// Lets a request's handler go, now or as soon as it starts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -145,45 +98,12 @@ named! {
         Empty = "empty",
         /// 200 KiB of JSON, with letters from beyond ASCII.
         Large = "large",
+        /// JSON with `\u0000`, numbers that no double holds, and letters from beyond ASCII.
+        OddJson = "odd-json",
         /// JSON, with two `set-cookie` headers and two of another name.
         RepeatedHeaders = "repeated-headers",
         /// JSON, with an empty header and one that has bytes above 0x7F. Reference only.
         OddHeaders = "odd-headers",
-    }
-}
-
-/// Waits for a request's answer, and checks it. The rules apply whatever is expected.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct Expect {
-    /// The request.
-    #[serde(rename = "expect")]
-    pub name: String,
-    /// The request whose response it must get, without running.
-    pub replays: Option<String>,
-    /// Instead of `replays`: what else it must get.
-    pub gets: Option<Outcome>,
-    /// Whether only the reference is held to this. Other subjects just have to answer.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub reference_only: bool,
-}
-
-named! {
-    /// How a request ends, when it is not a replay.
-    pub enum Outcome {
-        /// The response of its own run.
-        Own = "own",
-        /// The profile's conflict status.
-        Conflict = "conflict",
-        /// The profile's mismatch status.
-        Mismatch = "mismatch",
-        /// Status 400.
-        BadKey = "bad-key",
-        /// A 5xx that no handler gave.
-        Error = "error",
-        /// No response: the connection breaks.
-        Nothing = "nothing",
     }
 }
 

@@ -79,3 +79,38 @@ fn every_fault_has_a_built_in_scenario() {
         assert!(is_set, "no scenario sets {kind}");
     }
 }
+
+#[test]
+fn an_option_with_no_effect_gets_a_warning_and_no_built_in_scenario_has_one() {
+    let cases = [
+        ("on = 2", r#"on = 2, by = "1s""#, "step 3: `by`"),
+        ("on = 2", r#"key_of = "first""#, "step 3: `key_of`"),
+        (r#""drop-notifications""#, r#""kill-server", nth = 2"#, "step 3: `nth`"),
+        (r#""drop-notifications""#, r#""close-listener", times = 2"#, "step 3: `times`"),
+        (r#""drop-notifications""#, r#""restart-server", lasts = "1s""#, "step 3: `lasts`"),
+        (r#"wait = "1.5s""#, r#"heal = "drop-notifications", on = 1"#, "step 4: `on`"),
+        (r#"key = "k""#, "quoted = true", "step 1: `quoted`"),
+        ("to = 1", "status = 500", "step 1: `status`"),
+        ("to = 1", r#"header = ["a"]"#, "step 1: `key`"),
+        ("status = 201", r#"status = 500, answer = "throw""#, "step 5: `status`"),
+    ];
+    for (from, to, start) in cases {
+        let warnings = Scenario::parse("s", &STORY.replace(from, to)).unwrap().warnings();
+        assert!(
+            matches!(&warnings[..], [one] if one.starts_with(&format!("s: {start}"))),
+            "{warnings:?}"
+        );
+    }
+    assert_eq!(Vec::from_iter(built_in().iter().flat_map(Scenario::warnings)), [""; 0]);
+}
+
+#[test]
+fn a_request_or_an_expectation_that_cannot_be_meant_is_refused() {
+    assert!(refusal("to = 1", "json = '{'").contains("`json` is not JSON"));
+    assert!(refusal("to = 1", r#"body_length = "1 GiB""#).contains("limit of 16 MiB"));
+    assert!(
+        refusal("to = 1", r#"answer_length = "8 MiB", keys = 64"#).contains("limit of 256 MiB")
+    );
+    assert!(refusal(r#", gets = "own""#, "").contains("`expect` needs"));
+    assert!(refusal(r#"gets = "own""#, r#"after = "2s", within = "1s""#).contains("no answer can"));
+}

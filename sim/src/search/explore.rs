@@ -76,6 +76,7 @@ impl Exploration<'_> {
         on_count: impl Fn(u64),
     ) -> Result<Report, Breakdown> {
         let mut report = Report::new("explore");
+        report.warn_of(scenarios);
         let mut firsts = Vec::new();
         for (base, &pair) in
             scenarios.iter().flat_map(|base| pairs.iter().map(move |pair| (base, pair)))

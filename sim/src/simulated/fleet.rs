@@ -107,15 +107,9 @@ impl Fleet {
         let mut calls = host.pending_calls.lock().await;
         while let Some(call) = calls.recv().await {
             let what = match call {
-                Call::Run { request, mut reply } => {
+                Call::Run { request, reply } => {
                     let gate = self.stage.gate.clone();
-                    let run = spawn_local(async move {
-                        tokio::select! {
-                            biased;
-                            response = gate.run(request) => drop(reply.send(response)),
-                            () = reply.closed() => {}
-                        }
-                    });
+                    let run = spawn_local(async move { gate.run(request, reply).await });
                     self.member(server).runs.borrow_mut().push(run.abort_handle());
                     continue;
                 }

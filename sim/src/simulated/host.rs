@@ -8,7 +8,6 @@ use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
-use bytes::Bytes;
 use http::{HeaderValue, Response};
 use idemkeys::{BoxError, BoxFuture, Dialer, Endpoint, Stream};
 use rand::{RngCore, SeedableRng};
@@ -20,8 +19,9 @@ use turmoil::net::{TcpListener, TcpStream};
 use super::HTTP_PORT;
 use super::socket::Sockets;
 use super::switchboard::EPOCH;
-use crate::history::{self, RequestId};
-use crate::subject::{Clients, Config, Handler, Implementation, Subject, Surroundings};
+use crate::driver::Output;
+use crate::history::RequestId;
+use crate::subject::{Body, Clients, Config, Handler, Implementation, Subject, Surroundings};
 use crate::terms::ServerId;
 
 /// How long a server gets to finish what it does in the background, before the rest is a leak.
@@ -43,7 +43,7 @@ pub enum Order {
 
 /// From a server to the harness.
 pub enum Call {
-    Run { request: RequestId, reply: oneshot::Sender<Option<history::Response>> },
+    Run { request: RequestId, reply: oneshot::Sender<Output> },
     Reported(&'static str),
     Crashed(String),
     Leaked(&'static str, u64),
@@ -253,7 +253,7 @@ impl Dialer for Host {
 }
 
 impl Handler for Host {
-    fn run(&self, request_id: HeaderValue) -> BoxFuture<'_, Result<Response<Bytes>, BoxError>> {
+    fn stream(&self, request_id: HeaderValue) -> BoxFuture<'_, Result<Response<Body>, BoxError>> {
         Box::pin(async move {
             let request = request_id.to_str()?.parse()?;
             self.sockets.thawed().await;
@@ -261,7 +261,7 @@ impl Handler for Host {
             self.call(Call::Run { request, reply });
             let response = replied.await?;
             self.sockets.thawed().await;
-            Ok(response.ok_or("the handler threw")?.to_http()?)
+            Ok(response.ok_or("the handler threw")?)
         })
     }
 }

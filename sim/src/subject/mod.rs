@@ -77,8 +77,16 @@ pub trait Subject: Send + Sync + 'static {
 
 /// The application, which the harness plays.
 pub trait Handler: Send + Sync + 'static {
-    /// Runs for the request with this `x-request-id`. An error is a throw.
-    fn run(&self, request_id: HeaderValue) -> BoxFuture<'_, Result<Response<Bytes>, BoxError>>;
+    /// Runs for the request with this `x-request-id`. An error is a throw. The body may come in chunks.
+    fn stream(&self, request_id: HeaderValue) -> BoxFuture<'_, Result<Response<Body>, BoxError>>;
+
+    /// The same, with the body read to its end.
+    fn run(&self, request_id: HeaderValue) -> BoxFuture<'_, Result<Response<Bytes>, BoxError>> {
+        Box::pin(async {
+            let (head, body) = self.stream(request_id).await?.into_parts();
+            Ok(Response::from_parts(head, body.collect().await?.to_bytes()))
+        })
+    }
 }
 
 /// All that a subject gets from its world.

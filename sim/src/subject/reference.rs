@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use http::{HeaderValue, Request, Response, StatusCode};
+use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use idemkeys::layer::{CurrentAttempt, Idempotency, IdempotencyLayer};
@@ -63,6 +63,7 @@ impl Reference {
         };
         let layer = IdempotencyLayer::new(keys.clone(), scope)
             .operation(|_| Some(OPERATION.into()))
+            .methods([Method::POST, Method::PATCH, Method::PUT, Method::DELETE, Method::GET])
             .auto_renew(options.renew);
         let service = layer.layer(Application { backends: backends.clone(), commits_on });
         let reference = Self { keys, service, backends, parts };
@@ -159,12 +160,12 @@ impl Application {
         request_id: HeaderValue,
         attempt: Option<CurrentAttempt>,
     ) -> Result<Response<Body>, BoxError> {
-        let handler = self.backends.surroundings.handler.run(request_id.clone());
+        let handler = &self.backends.surroundings.handler;
         let Some((store, attempt)) = self.commits_on.as_ref().zip(attempt) else {
-            return Ok(handler.await?.map(whole));
+            return handler.stream(request_id).await;
         };
         let once = attempt.exactly_once()?;
-        let answer = handler.await;
+        let answer = handler.run(request_id.clone()).await;
         let mut work = Work::new(&self.backends);
         let transaction = store.adopt(&once, work.write(&request_id).await?);
         let response = answer?.map(whole);

@@ -2,15 +2,15 @@
 
 pub mod duration;
 mod fault;
-mod method;
+mod http;
 mod pair;
 mod rule;
 mod second_run;
 pub(crate) mod size;
 pub mod zones;
 
+pub use self::http::{Encoding, Method};
 pub use fault::{Fault, FaultKind, Site};
-pub use method::Method;
 pub use pair::{Database, Notifier, Pair};
 pub use rule::Rule;
 pub use second_run::SecondRunCause;

@@ -57,7 +57,7 @@ named! {
         BoundedConnections = "bounded-connections",
         /// No server exits, panics or leaks, and all serve again once faults end.
         Survives = "survives",
-        /// A simulated scenario plays out as its own `expect` steps say.
+        /// A scenario plays out as its own `expect` steps say, and has no second run that it forbids.
         Expectation = "expectation",
     }
 }

@@ -3,6 +3,7 @@
 //! `IDEMLAB_POSTGRES_BIN` and `IDEMLAB_VALKEY_SERVER` choose the servers. `IDEMLAB_ALL_PAIRS=1`
 //! compares the two worlds on all six pairs, and not just on one.
 
+mod bodies;
 mod clean_up;
 mod designs;
 mod desk;
@@ -34,6 +35,7 @@ fn main() -> std::process::ExitCode {
         supplied::trials(),
         examples::trials(),
         designs::trials(),
+        bodies::trials(),
         limits::trials(),
         subjects::trials(),
         measures::trials(),

@@ -88,7 +88,7 @@ fn explore_counts_its_placements() {
     // Three store calls and their replies, for each of nine store faults and three server faults on
     // two servers, and three faults on the one database. Postgres has no scripts to forget.
     assert_eq!(json["counts"]["placements_at_depth_1"], 6 * ((8 + 3) * 2 + 3));
-    let idle = folder.json("explore story.toml --depth 2 --notifier none", 0);
+    let idle = folder.json("explore story.toml --depth 2 --notifier none", 3);
     assert_eq!(idle["verdict"], "not-applicable");
 }
 

@@ -1,5 +1,6 @@
 //! The `idemlab` program as users run it, in a folder of its own and with no database.
 
+mod authors;
 mod commands;
 mod exemptions;
 mod input;

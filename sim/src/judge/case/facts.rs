@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::outcome::Outcome;
 use super::protocol::Key;
-use crate::history::{About, Fate, FaultId, Record, Request, RequestId, Response};
+use crate::history::{About, Expectation, Fate, FaultId, Record, Request, RequestId, Response};
 use crate::judge::time::{Moment, Span, Tally, Time, span, within};
 use crate::terms::{Database, Fault, Pair, ServerId, Site};
 
@@ -197,6 +197,8 @@ pub(in crate::judge) struct Facts<'a> {
     pub overheard: Vec<(Moment, &'a str)>,
     pub leaks: Vec<(Moment, ServerId, &'a str, u32)>,
     pub unmet: Option<(Moment, usize, &'a str)>,
+    /// Each with its step and its request.
+    pub expectations: Vec<(Moment, usize, usize, &'a Expectation)>,
     pub trials: Vec<Trial<'a>>,
     pub loads: Vec<Load<'a>>,
     /// When the table of work was read, and how many rows each request had there.

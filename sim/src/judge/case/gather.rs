@@ -10,8 +10,8 @@ use super::outcome::Outcome;
 use super::protocol::Key;
 use crate::history::{Event, Request, RequestId, Setup, What};
 use crate::judge::time::{Moment, NEVER, Time, micros, span};
-use crate::profile::{Fingerprint, PathRole};
-use crate::terms::{Pair, ServerId};
+use crate::profile::{Fingerprint, Layout, PathRole};
+use crate::terms::{Method, Pair, ServerId};
 
 /// Keys that agree on this many bytes, in either case, are of one family.
 const FAMILY_PREFIX: usize = 32;
@@ -174,6 +174,9 @@ impl<'a> Facts<'a> {
             What::Overheard { payload } => self.overheard.push((now, payload)),
             What::Leaked { server, what, count } => self.leaks.push((now, *server, what, *count)),
             What::Unmet { step, message } => _ = self.unmet.get_or_insert((now, *step, message)),
+            What::Expected { step, request, expectation } => {
+                self.expectations.push((now, *step, *request as usize, expectation))
+            }
             What::Trial { step, waiters, held_by } => {
                 self.trials.push(Trial { step: *step, waiters, held_by: *held_by })
             }
@@ -202,16 +205,22 @@ impl<'a> Facts<'a> {
         let (path_names, path_marks) =
             (path_is(PathRole::Identity), path_is(PathRole::Fingerprint));
         let compares = fleet().all(|behaviour| behaviour.fingerprint != Fingerprint::None);
+        let may_name_methods =
+            !compares || !path_marks || setup.servers.iter().any(|it| it.layout == Layout::Own);
+        let method_names = may_name_methods && !self.has_one_key_for_two_methods();
         let (mut identities, mut families, mut fingerprints) =
             (HashMap::new(), HashMap::new(), HashMap::new());
         for (index, exchange) in self.requests.iter_mut().enumerate() {
             let Some(key) = exchange.key.text() else { continue };
             let Request { scope, target, body, .. } = exchange.request;
             let path = target.split('?').next().filter(|_| path_names);
-            let identity = number(&mut identities, (is_scoped.then_some(scope), path, key));
+            let method = exchange.request.method();
+            let names = (is_scoped.then_some(scope), method_names.then_some(method), path, key);
+            let identity = number(&mut identities, names);
             let family =
                 number(&mut families, key[..key.len().min(FAMILY_PREFIX)].to_ascii_lowercase());
-            exchange.fingerprint = number(&mut fingerprints, (path_marks.then_some(target), body));
+            exchange.fingerprint =
+                number(&mut fingerprints, (method, path_marks.then_some(target), body));
             if !compares {
                 exchange.fingerprint = 0;
             }
@@ -225,6 +234,21 @@ impl<'a> Facts<'a> {
             }
             self.identities[identity].push(index);
         }
+    }
+
+    /// Outside the shared layout, a key under another method may be the same key or another. No
+    /// profile says which. It is the same if its first request with that method did not run.
+    fn has_one_key_for_two_methods(&self) -> bool {
+        let mut methods: HashMap<&[u8], Vec<Method>> = HashMap::new();
+        self.requests.iter().any(|request| {
+            let Some(key) = request.key.text() else { return false };
+            let (seen, method) = (methods.entry(key).or_default(), request.request.method());
+            if seen.contains(&method) {
+                return false;
+            }
+            seen.push(method);
+            seen.len() > 1 && request.run.is_none() && request.response().is_some()
+        })
     }
 }
 

@@ -1,5 +1,6 @@
 //! One history, arranged for the rules: its facts, and each server's limits and allowances.
 
+mod bodies;
 mod clocks;
 mod facts;
 mod gather;
@@ -36,6 +37,7 @@ pub(super) struct Case<'a> {
     pub drift: Time,
     /// Whether the history shows store calls at all.
     pub sees_calls: bool,
+    hops_for_bodies: Time,
     /// By server id, like the facts' traffic.
     limits: Vec<Limits>,
     allowances: Vec<Allowances>,
@@ -46,6 +48,7 @@ impl<'a> Case<'a> {
     pub fn new(setup: &'a Setup, events: &'a [Event]) -> Self {
         let mut facts = Facts::gather(setup, events);
         outcome::classify(&mut facts, setup);
+        bodies::classify(&mut facts);
         let grain = setup.servers.iter().map(|server| micros(server.behaviour.clock_grain)).max();
         let ids = (0..=ServerId::MAX).take(facts.traffic.len());
         let limits =
@@ -61,6 +64,7 @@ impl<'a> Case<'a> {
                 + grain.unwrap_or(0)
                 + clocks::margin(&facts, setup),
             sees_calls: facts.traffic.iter().any(|traffic| !traffic.calls.is_empty()),
+            hops_for_bodies: facts.hops_for_bodies(),
             allowances: allowance::grant(&facts, setup, &limits),
             notifier_faults: (0..=ServerId::MAX)
                 .zip(&limits)

@@ -22,6 +22,8 @@ pub(in crate::judge) enum Outcome {
     /// A status that the profile gives to both a conflict and a mismatch.
     Refusal,
     BadKey,
+    /// A refusal that a large or broken-off body makes lawful.
+    BodyRefused,
     /// A 5xx that the subject made.
     Error,
     /// Anything else that the subject made.

@@ -80,7 +80,12 @@ pub(in crate::judge) fn identity(scope: &str, key: &[u8]) -> String {
 /// The fingerprint of `request` in the shared layout, in hex.
 pub(in crate::judge) fn fingerprint(request: &Request) -> String {
     // A count of no headers is four zero bytes, and so is an empty field.
-    digest(&[b"POST", request.target.as_bytes(), b"", request.body.as_bytes()])
+    digest(&[
+        request.method().name().as_bytes(),
+        request.target.as_bytes(),
+        b"",
+        request.body.as_bytes(),
+    ])
 }
 
 fn digest(fields: &[&[u8]]) -> String {

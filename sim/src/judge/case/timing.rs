@@ -19,7 +19,8 @@ impl Case<'_> {
     /// The longest that an operation can take around `at`, with no allowance.
     pub fn operation_time(&self, server: ServerId, at: Time) -> Time {
         let work = if self.behaviour(server).exactly_once { WORK_HOPS } else { 0 };
-        let (traffic, alone) = (self.traffic(server), (OPERATION_HOPS + work) * self.hop);
+        let (traffic, alone) =
+            (self.traffic(server), (OPERATION_HOPS + work + self.hops_for_bodies) * self.hop);
         let crowd = traffic.arrivals.until(at + alone) - traffic.departures.until(at - alone);
         alone + (crowd - UNCROWDED).clamp(0, MAX_CROWD) * self.hop / 2
     }

@@ -91,7 +91,8 @@ impl<'c> Claim<'c> {
     pub fn indeterminate(case: &'c Case<'c>, request: &'c Exchange<'c>) -> Option<Self> {
         let (server, waiting) = (request.server, case.waiting(request));
         let (allowed, left) = (case.allowed(server), case.left(request));
-        let waited_unseen = case.operation_end(server, waiting.from + case.limits(server).wait);
+        let waited_unseen =
+            case.operation_end(server, request.arrived() + case.limits(server).wait);
         let served = left.map_or(waiting, |_| span(waiting.from, waiting.to.max(waited_unseen)));
         let killed = allowed.find(&[Kind::Killed], served).filter(|_| request.run.is_none());
         let has_asked_again =

@@ -34,6 +34,7 @@ impl Ending {
         // The answer comes after the ending, unless the wire shows otherwise.
         let is_answered = request.closed > began
             && (request.outcome == Outcome::Own
+                || request.outcome == Outcome::BodyRefused
                 || run.response.is_none() && request.outcome == Outcome::Error)
             && !(stores && case.stores_after_answer(request, began));
         let done =

@@ -91,8 +91,11 @@ impl<'c> KeyHistory<'c> {
     /// The last run that `request` repeats, and whose handler ended while `request` was waiting.
     pub fn awaited(&self, case: &Case<'_>, request: &Exchange<'_>) -> Option<(&Claim<'c>, Ending)> {
         let endings = self.present(case.waiting(request)).filter_map(|claim| {
-            let is_meanwhile =
-                |it: &Ending| request.sent < it.began && it.began < case.resolved(request);
+            let is_meanwhile = |it: &Ending| {
+                request.sent < it.began
+                    && request.arrived() <= it.began.at
+                    && it.began < case.resolved(request)
+            };
             Some((claim, claim.ending.filter(is_meanwhile).filter(|_| claim.is_for(request))?))
         });
         endings.max_by_key(|(_, ending)| ending.began)

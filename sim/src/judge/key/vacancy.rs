@@ -32,8 +32,10 @@ pub(super) fn find<'c>(case: &Case<'_>, key: &KeyHistory<'c>) -> Vec<Vacancy<'c>
         Vec::from_iter((0..claims.len()).filter(|&it| claims[it].blocking().length() >= 0));
     by_end.sort_by_key(|&it| (claims[it].freed().0, claims[it].run.is_some()));
     let mut vacancies = Vec::new();
-    for &request in key.requests.iter().filter(|request| request.server != HARNESS) {
-        let waiting = case.waiting(request);
+    let may_wait = |it: &&&Exchange<'_>| it.server != HARNESS && it.outcome != Outcome::BodyRefused;
+    for &request in key.requests.iter().filter(may_wait) {
+        let resolved = case.resolved(request).at;
+        let waiting = span(request.arrived().min(resolved), resolved);
         let blocks = |&index: &usize| {
             let claim: &Claim<'_> = &claims[index];
             (claim.is_for(request) || case.behaviour(request.server).mismatch_waits)
@@ -82,7 +84,7 @@ impl<'c> Vacancy<'c> {
         let server = request.server;
         let due = next_poll(case, request, during.from);
         let must_notice = case.behaviour(server).waiter_takes_over
-            || during.from == request.sent.at
+            || during.from <= request.arrived()
             || after.is_some_and(|claim| key.claims[claim].freed().1 == Freed::Stored);
         let is_overdue = must_notice
             && due < during.to
@@ -98,7 +100,7 @@ impl<'c> Vacancy<'c> {
 
     /// Whether the request found the way clear when it came.
     pub fn is_on_arrival(&self) -> bool {
-        self.during.from == self.request.sent.at
+        self.during.from <= self.request.arrived()
     }
 
     /// Whether the request was late from the start, while its server's notifier had a fault.

@@ -33,7 +33,7 @@ pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut L
             _ => 0,
         };
         let resolved = case.resolved(request);
-        let due = due(case, request, request.sent.at, wait + last_gap, resolved.at);
+        let due = due(case, request, request.arrived(), wait + last_gap, resolved.at);
         let met_trouble = case
             .allowed(request.server)
             .find(&[Kind::BackOff, Kind::Slow, Kind::Overloaded], case.waiting(request));

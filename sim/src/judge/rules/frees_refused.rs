@@ -49,7 +49,7 @@ fn check_retry(case: &Case<'_>, key: &KeyHistory<'_>, retry: &Exchange<'_>, log:
     log.count(waiver);
     let resolved = case.resolved(retry);
     let has_waited =
-        resolved.at > case.operation_end(retry.server, retry.sent.at).max(claim.lease_end.from);
+        resolved.at > case.operation_end(retry.server, retry.arrived()).max(claim.lease_end.from);
     if waiver.is_none() && (is_refused || has_waited) {
         let refused = claim.request;
         let message = format!(

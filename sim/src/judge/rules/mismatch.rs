@@ -40,7 +40,8 @@ pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut L
                 Fingerprint::None => "its profile says that requests have no fingerprint",
                 _ => "no different request can have had its key then",
             };
-            let message = format!("{request} {answer}, though {why}");
+            let message =
+                format!("{request} {answer}, though {why}{}", likely_reason(key, request));
             Finding::new(Rule::Mismatch, request, request.closed, message).wrong_record()
         }));
         log.report(key.vacancies.iter().filter_map(|vacancy| kept_waiting(case, key, vacancy)));
@@ -69,13 +70,30 @@ fn count(case: &Case<'_>, key: &KeyHistory<'_>, request: &Exchange<'_>, log: &mu
     }
 }
 
+/// What can have made the subject take `request` for a different one.
+fn likely_reason(key: &KeyHistory<'_>, request: &Exchange<'_>) -> String {
+    let earlier = key.requests.iter().filter(|it| it.sent < request.sent);
+    let mut reasons = earlier.filter_map(|other| match other.request {
+        sent if sent.breaks_off => Some(format!(
+            "; the body of `{}` broke off, and a part of a body must not claim the key",
+            other.name
+        )),
+        sent if sent.accept_encoding != request.request.accept_encoding => Some(format!(
+            "; `{}` had another `Accept-Encoding`, which is no part of the fingerprint",
+            other.name
+        )),
+        _ => None,
+    });
+    reasons.next().unwrap_or_default()
+}
+
 /// A request that arrived to find a different one's record, and was not told so at once.
 fn kept_waiting(case: &Case<'_>, key: &KeyHistory<'_>, vacancy: &Vacancy<'_>) -> Option<Finding> {
     let (request, server) = (vacancy.request, vacancy.request.server);
     if !vacancy.is_on_arrival() || case.behaviour(server).mismatch_waits {
         return None;
     }
-    let (sent, resolved) = (request.sent.at, case.resolved(request));
+    let (sent, resolved) = (vacancy.during.from, case.resolved(request));
     let due = case.operation_end(server, sent);
     let is_late = resolved.at > due && case.down(server, span(sent, due)).is_none();
     if !is_late && request.outcome != Outcome::Conflict {
@@ -100,5 +118,9 @@ fn kept_waiting(case: &Case<'_>, key: &KeyHistory<'_>, vacancy: &Vacancy<'_>) ->
 }
 
 fn difference(a: &Exchange<'_>, b: &Exchange<'_>) -> &'static str {
-    if a.request.body == b.request.body { "path or query" } else { "body" }
+    match (a.request, b.request) {
+        (a, b) if a.body != b.body => "body",
+        (a, b) if a.method() != b.method() => "method",
+        _ => "path or query",
+    }
 }

@@ -43,7 +43,7 @@ fn count(case: &Case<'_>, key: &KeyHistory<'_>, request: &Exchange<'_>, log: &mu
 /// A request that lost one reply, got through to the store again, and yet sat out a whole lease.
 fn outwaited_itself(case: &Case<'_>, key: &KeyHistory<'_>, claim: &Claim<'_>) -> Option<Finding> {
     let (request, started) = (claim.request, claim.run?.started);
-    let waited = span(request.sent.at, started.at);
+    let waited = span(request.arrived().min(started.at), started.at);
     let is_alone = || {
         key.present(span(waited.from, started.at - 1)).all(|other| other.request.id == request.id)
     };

@@ -33,6 +33,10 @@ fn check_the_wire(case: &Case<'_>, key: &KeyHistory<'_>, claim: &Claim<'_>, log:
     let Some(ended) = claim.ending.filter(|ending| ending.stores).map(|it| it.began) else {
         return;
     };
+    // Leaving the key held for good is one way to keep a large response from running twice.
+    if case.facts.gave_large_response(request) {
+        return;
+    }
     // A holder that a renewal has told of a lost lease has nothing left to store.
     let is_in_lease = match claim.lock {
         Some(lock) => lock.lost.is_none_or(|it| ended.at <= it.during.from),

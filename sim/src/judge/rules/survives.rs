@@ -55,6 +55,7 @@ pub(super) fn has_failed(case: &Case<'_>, keys: &[KeyHistory<'_>], request: &Exc
         Outcome::Error | Outcome::Strange => !is_stale(),
         Outcome::Replay(_) => request.run.is_some() && !is_stale(),
         Outcome::BadKey => request.run.is_some(),
+        Outcome::BodyRefused => false,
         // An HTTP server may hang up on a malformed header.
         _ => is_broken && (request.identity.is_some() || request.request.key_headers.is_empty()),
     }

@@ -7,6 +7,7 @@ use super::Log;
 use crate::history::Response;
 use crate::judge::case::{Case, Exchange, Outcome, is_marked};
 use crate::judge::finding::Finding;
+use crate::judge::json::{self, Numbers};
 use crate::judge::key::{Claim, KeyHistory};
 use crate::profile::{Behaviour, Bodies, OnThrow};
 use crate::terms::Rule;
@@ -39,7 +40,10 @@ fn wrong_answer(case: &Case<'_>, request: &Exchange<'_>) -> Option<Finding> {
             "the response of its own run, marked as a replay".to_owned()
         }
         Outcome::Own => {
-            format!("the response of its own run, but {}", content_flaw(given?, got, behaviour)?)
+            format!(
+                "the response of its own run, but {}",
+                content_flaw(given?, got, behaviour, Numbers::AsDoubles)?
+            )
         }
         Outcome::SomeReplay if is_unmarked(got, behaviour) => {
             format!("a replay without `{}`", behaviour.replay_header)
@@ -61,7 +65,11 @@ fn flaw(case: &Case<'_>, request: &Exchange<'_>, source: &Claim<'_>) -> Option<S
     let first = source.request.response().filter(|_| source.request.outcome == Outcome::Own);
     let is_kept = |name: &&str| reader.replays_header(name) && writer.replays_header(name);
     let mut names = given.headers.iter().map(|(name, _)| name.as_str()).filter(is_kept);
-    content_flaw(given, got, if writer.bodies == Bodies::Json { writer } else { reader })
+    let behaviour = if writer.bodies == Bodies::Json { writer } else { reader };
+    // The application may round a number before the library sees it, but then for every client.
+    let differs_from = |original, numbers| content_flaw(original, got, behaviour, numbers);
+    differs_from(given, Numbers::AsDoubles)
+        .or_else(|| differs_from(given, Numbers::Exact).and(differs_from(first?, Numbers::Exact)))
         .or_else(|| names.find_map(|name| header_flaw(name, given, first, got)))
         .or_else(|| {
             is_unmarked(got, reader)
@@ -77,16 +85,19 @@ fn flaw_of_a_throw(case: &Case<'_>, source: &Claim<'_>, got: &Response) -> Optio
     }
     let is_calm = case.failure(thrower.server, thrower.life()).is_none();
     let first = thrower.response().filter(|_| is_calm && thrower.outcome == Outcome::Error)?;
-    content_flaw(first, got, behaviour)
+    content_flaw(first, got, behaviour, Numbers::Exact)
 }
 
 fn is_unmarked(got: &Response, behaviour: &Behaviour) -> bool {
     !behaviour.replay_header.is_empty() && !is_marked(got, behaviour)
 }
 
-fn content_flaw(given: &Response, got: &Response, behaviour: &Behaviour) -> Option<String> {
-    let json =
-        |response: &Response| serde_json::from_slice::<serde_json::Value>(&response.body).ok();
+fn content_flaw(
+    given: &Response,
+    got: &Response,
+    behaviour: &Behaviour,
+    numbers: Numbers,
+) -> Option<String> {
     if given.status != got.status {
         return Some(format!(
             "its status is {} where the handler gave {}",
@@ -94,9 +105,15 @@ fn content_flaw(given: &Response, got: &Response, behaviour: &Behaviour) -> Opti
         ));
     }
     if given.body == got.body
-        || behaviour.bodies == Bodies::Json && json(given).is_some_and(|it| Some(it) == json(got))
+        || behaviour.bodies == Bodies::Json && json::is_equal(&given.body, &got.body, numbers)
     {
         return None;
+    }
+    if let Some(encoding) = got.header("content-encoding").next() {
+        return Some(format!(
+            "its body is encoded as `{}`, which this client did not ask for or could not decode",
+            encoding.escape_ascii()
+        ));
     }
     let same = given.body.iter().zip(got.body.iter()).take_while(|(a, b)| a == b).count();
     Some(format!(

@@ -2,6 +2,7 @@
 
 mod allowances;
 mod answers;
+mod bodies;
 mod checks;
 mod claims;
 mod deadlines;
@@ -17,6 +18,7 @@ mod overload;
 mod polls;
 mod replays;
 mod robustness;
+mod second_runs;
 mod shutdowns_and_clocks;
 mod story;
 mod survival;

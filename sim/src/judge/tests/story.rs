@@ -2,7 +2,7 @@
 //!
 //! | Statement | Means |
 //! |---|---|
-//! | `0 a sent 1 body=b` | request `a` goes to server 1; also `key=`, `scope=`, `path=` and `keyless` |
+//! | `0 a sent 1 body=b` | request `a` goes to server 1; also `key=`, `scope=`, `path=`, `method=`, `upload=`, `breaks-off` and `keyless` |
 //! | `0 a starts 1` | sent, and its handler runs 10 ms later |
 //! | `0 a served 1` | sent, run, ended with 201 and answered, 10 ms apart |
 //! | `9 a runs`, `ends 201`, `throws`, `abandoned` | what its handler does |
@@ -341,6 +341,10 @@ fn request_with(options: &[&str]) -> Request {
         key_headers,
         target: value("path=", "/orders"),
         body: value("body=", "a"),
+        method: given("method=").next().map(|name| name.parse().unwrap()),
+        uploads_for: given("upload=").next().map(|millis| ms(millis.parse().unwrap())),
+        breaks_off: options.contains(&"breaks-off"),
+        ..Request::default()
     }
 }
 

@@ -152,7 +152,7 @@ fn is_still_subscribing(case: &Case<'_>, waiter: &Exchange<'_>, ended: Time, due
     let needed = span(ended - case.hop, due.min(case.resolved(waiter).at));
     let attempts = within(&case.traffic(server).subscribe_attempts, needed, |attempt| attempt.at);
     case.behaviour(server).listens == Listens::OnDemand
-        && ended < case.operation_end(server, waiter.sent.at)
+        && ended < case.operation_end(server, waiter.arrived())
         && !(attempts.is_empty() && case.listens(server, needed))
 }
 

@@ -133,7 +133,8 @@ fn messages(story: &Story, id: RequestId) -> Vec<(&'static str, String)> {
         What::Sent { sent, .. } => {
             let keys =
                 sent.key_headers.iter().map(|key| format!("idempotency-key: {}", bytes(key)));
-            let head = [format!("POST {}", sent.target), format!("x-scope: {}", sent.scope)];
+            let head =
+                [format!("{} {}", sent.method(), sent.target), format!("x-scope: {}", sent.scope)];
             Some(("The client sent", message(head.into_iter().chain(keys), sent.body.as_bytes())))
         }
         What::RunEnded { response: Some(it), .. } => Some(("The handler returned", response(it))),

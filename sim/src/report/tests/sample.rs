@@ -89,6 +89,7 @@ pub fn hostile() -> Run {
                     key_headers: vec![Octets::copy(HOSTILE)],
                     target: text(),
                     body: text(),
+                    ..Request::default()
                 };
             }
             What::Answered { response, .. } => {
@@ -151,6 +152,7 @@ fn sent(request: u32, name: &str, server: u8, key: &str) -> What {
         key_headers: vec![Octets::copy(key)],
         target: "/orders".to_owned(),
         body: "{}".to_owned(),
+        ..Request::default()
     };
     What::Sent { request, name: name.to_owned(), server, sent: Box::new(sent) }
 }

@@ -3,6 +3,7 @@
 //! Bugs live at edges, so requests and faults are aimed at them: a run's end, a lease's, a wait's,
 //! a key's. Each seed uses only a few kinds of fault, so that one kind cannot mask another.
 
+mod bodies;
 mod faults;
 mod load;
 mod piles;
@@ -44,7 +45,7 @@ pub fn generate(seed: u64, fleet: &[Profile], pair: Pair, world: WorldKind) -> S
     if fleet.iter().any(|profile| !profile.is_reference) {
         plan.settings.connections = Connections::Address;
     }
-    let requests = workload::any(&mut draw, &plan);
+    let mut requests = workload::any(&mut draw, &plan);
     let mut faults = faults::place(&mut draw, &plan, &requests, &kinds);
     if pair.store == Database::External {
         let outages = faults.iter_mut().filter(|(_, fault)| fault.kind.takes_a_database());
@@ -54,6 +55,7 @@ pub fn generate(seed: u64, fleet: &[Profile], pair: Pair, world: WorldKind) -> S
     if kinds.iter().any(|kind| !kind.is_notifier_fault()) && draw.percent(40) {
         faults.extend(piles::place(&mut draw, &plan, &requests, pair));
     }
+    bodies::vary(seed, &mut requests, fleet);
     let mut scenario = plan
         .into_scenario(seed, requests, faults, |step| step.obstacle(fleet, pair, world).is_none());
     // A stream of its own leaves the rest of the scenario the same in every world.

@@ -104,10 +104,13 @@ impl Draft {
 /// How long each thing that `step` starts goes on.
 fn lengths(step: &mut Step) -> impl Iterator<Item = &mut Duration> {
     let lengths = match step {
-        Step::Send(send) => [send.takes.as_mut(), send.hangs_up.as_mut()],
-        Step::Load(load) => [Some(&mut load.lasts), None],
-        Step::Fault(fault) => [fault.lasts.as_mut(), None],
-        _ => [None, None],
+        Step::Send(send) => {
+            let Send { takes, hangs_up, uploads_for, streams_for, .. } = &mut **send;
+            Vec::from([takes, hangs_up, uploads_for, streams_for].map(Option::as_mut))
+        }
+        Step::Load(load) => vec![Some(&mut load.lasts)],
+        Step::Fault(fault) => vec![fault.lasts.as_mut()],
+        _ => Vec::new(),
     };
     lengths.into_iter().flatten()
 }

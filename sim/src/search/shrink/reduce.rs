@@ -61,12 +61,15 @@ impl Shrinker<'_> {
     }
 
     pub(super) fn simplify_steps(&mut self) -> Result<(), Breakdown> {
-        let for_sends: [fn(&mut Send); 9] = [
+        let for_sends: [fn(&mut Send); _] = [
             |send| (send.status, send.answer) = (None, None),
             |send| send.hangs_up = None,
             |send| send.takes = None,
             |send| (send.body, send.path, send.scope) = (None, None, None),
             |send| (send.quoted, send.header, send.key_length) = (false, None, None),
+            |send| (send.method, send.accept_encoding) = (None, None),
+            |send| (send.uploads_for, send.breaks_off) = (None, false),
+            |send| send.streams_for = None,
             |send| send.to = send.to.min(Some(2)),
             |send| send.takes = send.takes.map(|takes| rounded(takes, 500)),
             |send| send.takes = send.takes.map(|takes| rounded(takes, 100)),

@@ -119,7 +119,7 @@ impl Grant<'_> {
             if request.closing == Closing::Disconnected {
                 // A server need not notice that its client has gone, and may wait on.
                 let left = request.closed.at;
-                let unseen = span(left, left.max(request.sent.at + self.limits.wait));
+                let unseen = span(left, left.max(request.arrived() + self.limits.wait));
                 self.allow_only(covers, Kind::ClientLeft, Cause::ClientLeft, unseen);
             }
             let run = request.run.map(|run| &facts.runs[run]);

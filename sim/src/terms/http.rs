@@ -1,4 +1,4 @@
-//! The HTTP methods that a request can have.
+//! The HTTP methods and content codings that a request can name.
 
 use super::named;
 
@@ -15,5 +15,15 @@ named! {
         Delete = "DELETE",
         /// `GET`.
         Get = "GET",
+    }
+}
+
+named! {
+    /// What a client asks for in `Accept-Encoding`.
+    pub enum Encoding {
+        /// No compression.
+        Identity = "identity",
+        /// gzip, which the harness then decodes.
+        Gzip = "gzip",
     }
 }
