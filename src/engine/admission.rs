@@ -138,8 +138,16 @@ impl Admission {
             deadline.checked_sub(time_needed).map(|latest| latest.min(queue_until))
         };
         let leave_at = send_by().ok_or(Overload::OutOfTime)?;
-        let (mut slot, admitted) = self.enqueue(priority)?;
-        let admitted = timeout_at(leave_at, admitted).await;
+        let (mut slot, mut turn) = self.enqueue(priority)?;
+        // New claims are refused for as long as old ones queue. So in an overload a backlog gives
+        // way early, and the server is back to normal within one `store_deadline`.
+        let delay = self.limits.max_queue_delay;
+        let gives_way_at = leave_at.checked_sub(delay).filter(|&at| at > now + delay);
+        let gives_way_at = gives_way_at.filter(|_| priority == Priority::Claim).unwrap_or(leave_at);
+        let mut admitted = timeout_at(gives_way_at, &mut turn).await;
+        if admitted.is_err() && !lock(&self.state).is_shedding(&self.limits, Instant::now()) {
+            admitted = timeout_at(leave_at, turn).await;
+        }
         slot.since = Instant::now();
         match admitted {
             // Asked again, as the store may have slowed down meanwhile.
