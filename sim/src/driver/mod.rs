@@ -109,7 +109,7 @@ pub async fn play<W: World>(
     driver.settle().await?;
     let events = stage.recorder.finish();
     drop(driver);
-    Ok(History { setup, events })
+    Ok(History { setup, events, transcript: stage.recorder.transcribe(std::mem::take) })
 }
 
 fn held_request(step: &Step) -> Option<&str> {

@@ -8,6 +8,7 @@ mod connections;
 mod dialect;
 mod forgery;
 mod keys;
+mod quote;
 mod relay;
 mod schedule;
 mod session;
@@ -25,6 +26,7 @@ use tokio::time::Instant;
 use self::connections::Connections;
 use self::dialect::Scripts;
 use self::keys::Keys;
+use self::quote::Transcriber;
 use self::schedule::Schedule;
 use self::session::Session;
 use crate::history::{FaultId, Recorder, RequestId, What};
@@ -56,6 +58,7 @@ pub struct FaultLayer {
     recorder: Recorder,
     pair: Pair,
     keys: Rc<RefCell<Keys>>,
+    transcriber: Rc<RefCell<Transcriber>>,
     latency: Rc<Cell<Duration>>,
     scripts: Scripts,
     schedule: Schedule,
@@ -70,6 +73,7 @@ impl FaultLayer {
             recorder,
             pair,
             keys: Rc::default(),
+            transcriber: Rc::default(),
             latency: Rc::default(),
             scripts: Scripts::default(),
             connections: Connections::default(),
@@ -87,6 +91,11 @@ impl FaultLayer {
         self.recorder.record(What::Connected { server, database });
         let to_database = to_database.await.ok();
         relay::run(Session::new(self.clone(), server, database), from_server, to_database).await;
+    }
+
+    /// Keeps these passwords out of the statements that it records.
+    pub fn hide(&self, secrets: &[String]) {
+        self.transcriber.borrow_mut().secrets.extend_from_slice(secrets);
     }
 
     /// Delays every message to a database, as distance would.

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Event, History, Setup, What};
+use super::{Event, History, Setup, Statement, Transcript, What};
 use crate::source::FileError;
 use crate::terms::ServerId;
 
@@ -23,6 +23,18 @@ struct FirstLine<'a> {
     setup: &'a Setup,
 }
 
+/// Every later line.
+#[derive(Serialize, Deserialize)]
+struct Line<E, S, T> {
+    #[serde(flatten)]
+    event: E,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    statement: Option<S>,
+    /// The text of the statement's source, if no earlier line has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<T>,
+}
+
 #[derive(Deserialize)]
 struct Version {
     format: u32,
@@ -32,9 +44,13 @@ impl History {
     /// Writes the history as JSON Lines.
     pub fn write(&self, mut to: impl Write) -> io::Result<()> {
         serde_json::to_writer(&mut to, &FirstLine { format: FORMAT, setup: &self.setup })?;
-        for event in &self.events {
+        let mut sources = self.transcript.sources.iter().enumerate().peekable();
+        for (index, event) in self.events.iter().enumerate() {
+            let statement = self.transcript.statements.get(&index);
+            let used = statement.and_then(|statement| statement.source);
+            let source = sources.next_if(|&(next, _)| used == Some(next)).map(|(_, text)| text);
             to.write_all(b"\n")?;
-            serde_json::to_writer(&mut to, event)?;
+            serde_json::to_writer(&mut to, &Line { event, statement, source })?;
         }
         to.write_all(b"\n")?;
         to.flush()
@@ -76,8 +92,12 @@ fn read(lines: &mut Lines) -> Result<History, String> {
     }
     let mut ids = Ids { servers: setup.servers.len(), ..Ids::default() };
     let mut events: Vec<Event> = Vec::new();
+    let mut transcript = Transcript::default();
     while let Some(line) = lines.next()? {
-        let event: Event = parse(&line, "an event")?;
+        let Line::<Event, Statement, String> { event, statement, source } =
+            parse(&line, "an event")?;
+        transcript.sources.extend(source);
+        transcript.statements.extend(statement.map(|statement| (events.len(), statement)));
         match events.last() {
             Some(last) if last.what == What::End => return Err("an event follows `end`".to_owned()),
             Some(last) if last.at > event.at => return Err("time runs backwards".to_owned()),
@@ -86,7 +106,7 @@ fn read(lines: &mut Lines) -> Result<History, String> {
         events.push(event);
     }
     match events.last() {
-        Some(last) if last.what == What::End => Ok(History { setup, events }),
+        Some(last) if last.what == What::End => Ok(History { setup, events, transcript }),
         _ => Err("the history is cut off: it has no `end` event".to_owned()),
     }
 }

@@ -4,6 +4,7 @@ mod event;
 mod file;
 mod message;
 mod recorder;
+mod transcript;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -13,6 +14,7 @@ pub use file::FORMAT;
 pub use message::{Expectation, Octets, Record, Request, Response};
 pub use recorder::Recorder;
 use serde::{Deserialize, Serialize};
+pub use transcript::{Statement, Transcript};
 
 use crate::profile::{Behaviour, Layout, LoadLimits};
 use crate::terms::{Pair, Rule, SecondRunCause, ServerId, duration, named};
@@ -24,6 +26,8 @@ pub struct History {
     pub setup: Setup,
     /// What happened, in order.
     pub events: Vec<Event>,
+    /// What the servers said to their databases at those events.
+    pub transcript: Transcript,
 }
 
 named! {

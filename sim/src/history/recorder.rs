@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use super::{Event, What};
+use super::{Event, Transcript, What};
 
 /// A shared handle to the events so far. It belongs to the harness's own runtime: in turmoil,
 /// every other host has another clock.
@@ -19,6 +19,7 @@ struct Tape {
     began: Cell<Instant>,
     events: RefCell<Vec<Event>>,
     grew: Notify,
+    transcript: RefCell<Transcript>,
 }
 
 impl Recorder {
@@ -28,6 +29,7 @@ impl Recorder {
             began: Cell::new(Instant::now()),
             events: RefCell::default(),
             grew: Notify::new(),
+            transcript: RefCell::default(),
         }))
     }
 
@@ -65,6 +67,11 @@ impl Recorder {
     /// Looks at the events so far.
     pub fn read<T>(&self, look: impl FnOnce(&[Event]) -> T) -> T {
         look(&self.0.events.borrow())
+    }
+
+    /// Looks at the transcript, or changes it.
+    pub fn transcribe<T>(&self, edit: impl FnOnce(&mut Transcript) -> T) -> T {
+        edit(&mut self.0.transcript.borrow_mut())
     }
 
     /// Ends the history and takes its events.

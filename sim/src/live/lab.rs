@@ -229,6 +229,7 @@ impl Lab {
         work: impl AsyncFnOnce(&Rc<LiveWorld>) -> Result<T, LiveError>,
     ) -> Result<T, LiveError> {
         let (share, starter) = (loan.share.clone(), Starter { faketime, ..self.starter.clone() });
+        stage.faults.hide(&starter.secrets);
         let (world, mut listening) = LiveWorld::new(profiles, options, stage, share, starter)?;
         let outcome = tokio::select! {
             outcome = work(&world) => outcome,

@@ -11,6 +11,7 @@ use bytes::{Bytes, BytesMut};
 
 pub use self::resp::Scripts;
 use super::keys::Keys;
+use super::quote::{Quote, Quoted};
 use crate::history::{About, RequestId};
 use crate::terms::{Database, FaultKind};
 use crate::wire::WireError;
@@ -52,6 +53,8 @@ pub struct Request {
     pub scripts_named: Vec<String>,
     /// The hash of the Lua script whose text it carries.
     pub script_sent: Option<String>,
+    /// What it says, for the transcript.
+    pub quote: Quote,
 }
 
 /// Whether a request makes an announcement, and so when a publisher fault can act on it.
@@ -177,6 +180,9 @@ pub trait Dialect {
         buffer: &mut BytesMut,
         keys: &mut Keys,
     ) -> Result<Option<Frame>, WireError>;
+
+    /// What one frame of a reply says, for the transcript.
+    fn quote_reply(&self, frame: &Bytes) -> Option<Quoted>;
 
     /// A notification on the channel that the connection listens to.
     fn notification(&self, payload: &str) -> Bytes;

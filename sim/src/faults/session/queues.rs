@@ -38,6 +38,8 @@ pub struct Exchange {
     pub about: About,
     pub announces: Announces,
     pub call: Option<CallId>,
+    /// The index of the event under which the transcript has it.
+    pub quoted_at: Option<usize>,
     pub is_closed: bool,
     /// The faults that will act if it turns out to write or announce.
     pub reservations: Vec<Reservation>,

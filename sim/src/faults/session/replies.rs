@@ -58,6 +58,11 @@ impl Session {
             self.begin_reply(&mut exchange, is_error);
         }
         exchange.has_failed |= is_error;
+        if let Some(event) = exchange.quoted_at
+            && let Some(part) = self.dialect.quote_reply(&bytes)
+        {
+            self.layer.transcriber.borrow().replied(&self.layer.recorder, event, &part);
+        }
         let holds = std::mem::take(&mut exchange.reply_holds);
         // A cut comes once the whole reply is in, since only then has the call surely committed.
         if !exchange.is_cut {

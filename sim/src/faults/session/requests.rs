@@ -5,7 +5,7 @@ use tokio::time::Instant;
 
 use super::{Ending, Exchange, Holds, Session, Unsent};
 use crate::faults::dialect::{Announces, Conditions, Request, Role};
-use crate::history::What;
+use crate::history::{Event, What};
 use crate::terms::{Fault, FaultKind};
 
 impl Session {
@@ -57,7 +57,9 @@ impl Session {
         let about = request.about.first().copied();
         let (is_closed, announces) = (request.is_closed, request.announces);
         let mut exchange = Exchange { role, about, announces, is_closed, ..Exchange::default() };
+        let next_event = self.layer.recorder.read(<[_]>::len);
         self.record_sending(&request, &mut exchange);
+        exchange.quoted_at = self.transcribe(&request, next_event);
 
         let (mut holds, mut conditions) = (Holds::default(), Conditions::default());
         let (mut turns, schedule) = (Vec::new(), &self.layer.schedule);
@@ -109,6 +111,16 @@ impl Session {
                 self.record(What::Announced { server, about, within: exchange.call });
             }
         }
+    }
+
+    /// Quotes `request` under its own event, which is not before `from`. What leaves no event, such as
+    /// logging in, is not quoted.
+    fn transcribe(&self, request: &Request, from: usize) -> Option<usize> {
+        let recorder = &self.layer.recorder;
+        let is_its_own = |event: &Event| !matches!(event.what, What::FaultBegan { .. });
+        let event = from + recorder.read(|events| events[from..].iter().position(is_its_own))?;
+        self.layer.transcriber.borrow_mut().sent(recorder, event, &request.quote);
+        Some(event)
     }
 
     /// Sends on the requests that nothing holds any more.

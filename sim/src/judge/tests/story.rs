@@ -135,7 +135,7 @@ impl Story {
             .map_or(ms(0), |&(at, _)| ms(at))
             .max(events.last().map_or(ms(0), |it| it.at));
         events.push(Event { at: end, what: What::End });
-        History { setup: self.setup.clone(), events }
+        History { setup: self.setup.clone(), events, transcript: Default::default() }
     }
 
     pub fn judged(&self) -> Judgement {

@@ -195,5 +195,6 @@ fn run(scenario: &str, mut events: Vec<(u64, What)>) -> Run {
         waits: Vec::new(),
         situations: BTreeSet::new(),
     };
-    Run::new(History { setup, events }, judgement, format!("idemlab sim {scenario}"))
+    let history = History { setup, events, transcript: Default::default() };
+    Run::new(history, judgement, format!("idemlab sim {scenario}"))
 }

@@ -4,6 +4,7 @@
 //! even one from a function or a trigger. The client never gets those messages.
 
 mod pipeline;
+mod quotes;
 mod requests;
 mod rewrite;
 
@@ -14,7 +15,7 @@ use bytes::{Bytes, BytesMut};
 use self::pipeline::Pipeline;
 use self::requests::{Batch, RequestReader};
 use self::rewrite::{Handling, READ_ONLY};
-use super::{Conditions, Dialect, Effects, Frame, Keys, Meaning, Request};
+use super::{Conditions, Dialect, Effects, Frame, Keys, Meaning, Quoted, Request};
 use crate::history::About;
 use crate::wire::WireError;
 use crate::wire::postgres::{Backend, BackendFrame, Report, TransactionStatus};
@@ -146,6 +147,10 @@ impl Dialect for Postgres {
             _ => {}
         }
         Ok(Some(Frame { bytes, meaning, effects }))
+    }
+
+    fn quote_reply(&self, frame: &Bytes) -> Option<Quoted> {
+        quotes::reply(frame)
     }
 
     fn notification(&self, payload: &str) -> Bytes {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use bytes::{Bytes, BytesMut};
 
+use super::quotes;
 use crate::faults::dialect::{Announces, Request, Role};
 use crate::faults::keys::Keys;
 use crate::history::About;
@@ -32,6 +33,7 @@ pub enum Message {
 #[derive(Clone)]
 pub struct Statement {
     pub kind: Kind,
+    sql: Bytes,
     /// It may switch off the messages in which the database reports notifications.
     pub silences_tracing: bool,
     /// It asks for the setting `transaction_read_only`, as a pool's check of a connection may.
@@ -48,6 +50,7 @@ impl Statement {
         let names = |name| text.as_ref().is_some_and(|text| text.contains(name));
         Self {
             kind,
+            sql: Bytes::copy_from_slice(sql.as_bytes()),
             silences_tracing: names("client_min_messages"),
             asks_if_read_only: names("transaction_read_only"),
             asks_if_standby: names("pg_is_in_recovery"),
@@ -107,6 +110,7 @@ impl RequestReader {
                 }
                 Frontend::Startup(_) => Message::Startup(raw),
                 Frontend::Query(sql) => {
+                    self.request.quote.sources.push(raw.slice_ref(sql.as_bytes()));
                     let run = |(text, kind): (&str, Kind)| {
                         (
                             text.to_owned(),
@@ -127,6 +131,7 @@ impl RequestReader {
                     // SQL's own `PREPARE` can have made it.
                     let statement = self.prepared.get(bind.statement).cloned();
                     let statement = statement.unwrap_or_else(|| Statement::new("", Kind::Call));
+                    quotes::add_bind(&mut self.request.quote, &statement.sql, bind, &raw);
                     let values = bind.parameters.iter().flatten().copied();
                     Message::Bind(raw, self.run(statement, values, keys))
                 }

@@ -1,6 +1,7 @@
 //! Valkey and Redis, in RESP2 and RESP3.
 
 mod commands;
+mod quotes;
 mod requests;
 mod scripts;
 mod subscriptions;
@@ -12,7 +13,7 @@ use bytes::{Bytes, BytesMut};
 use self::requests::{Command, RequestReader, Rewritten};
 pub use self::scripts::Scripts;
 use self::subscriptions::Subscriptions;
-use super::{Conditions, Dialect, Effects, Frame, Keys, Meaning, Request, Role};
+use super::{Conditions, Dialect, Effects, Frame, Keys, Meaning, Quoted, Request, Role};
 use crate::history::About;
 use crate::wire::WireError;
 use crate::wire::resp::{self, Protocol, Splitter, Value};
@@ -171,6 +172,10 @@ impl Dialect for Resp {
             },
         };
         Ok(Some(Frame { bytes: frame.raw().clone(), meaning, effects: Effects::default() }))
+    }
+
+    fn quote_reply(&self, frame: &Bytes) -> Option<Quoted> {
+        quotes::reply(frame)
     }
 
     fn notification(&self, payload: &str) -> Bytes {

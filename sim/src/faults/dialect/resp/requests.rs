@@ -4,7 +4,7 @@ use bytes::{Bytes, BytesMut};
 
 use super::commands::role_of;
 use super::scripts::{Script, Scripts};
-use super::{NO_CHANNEL, READ_ONLY};
+use super::{NO_CHANNEL, READ_ONLY, quotes};
 use crate::faults::REFUSED_COMMAND;
 use crate::faults::dialect::{Announces, Conditions, Request, Role};
 use crate::faults::keys::Keys;
@@ -68,6 +68,8 @@ impl RequestReader {
         let mut command = Command { name, words, raw: frame.raw().clone(), role, hash: None };
         command.note_scripts(&mut request, scripts);
         request.role = command.role;
+        let script = command.hash.as_ref().and_then(|hash| scripts.get(hash));
+        request.quote = quotes::command(&command.name, &command.words, script.map(|it| it.text));
         if request.role >= Role::Announce {
             request.about.extend(keys.first_in(command.words[1..].iter().map(|word| &word[..])));
         }
