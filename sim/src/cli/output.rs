@@ -71,7 +71,7 @@ impl Output {
 
     pub fn show(&self, report: &Report, saved_in: Option<&Path>) -> Result<ExitCode, Error> {
         match self.json {
-            true => print_json(&report.json())?,
+            true => print_json(&report.json_in(saved_in))?,
             false => print(report.terminal(saved_in, wants_colour()))?,
         }
         Ok(exit_status(report.verdict()))

@@ -37,6 +37,7 @@ impl Recorder {
     pub fn begin_again(&self) {
         self.0.began.set(Instant::now());
         self.0.events.take();
+        self.0.transcript.take();
     }
 
     /// The time since the start, in the whole microseconds that a saved history keeps.

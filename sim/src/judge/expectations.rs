@@ -37,6 +37,8 @@ pub(super) fn check(case: &Case<'_>) -> Vec<Violation> {
                 beyond_specification: false,
                 rests_on_timing: miss.is_timed,
                 known: None,
+                causes: Vec::new(),
+                suspect_calls: Vec::new(),
             });
         }
     }

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Violation;
 use super::case::{Case, Exchange, Outcome};
-use super::key::Claim;
+use super::cause::{Diagnosis, Symptom, diagnose};
+use super::key::{Claim, KeyHistory};
 use super::time::Moment;
+use super::{Cause, Violation};
 use crate::history::RequestId;
 use crate::terms::{Rule, ServerId};
 
@@ -13,6 +14,7 @@ use crate::terms::{Rule, ServerId};
 pub(super) struct Finding {
     rule: Rule,
     message: String,
+    cause: Option<Cause>,
     /// Where it went wrong.
     at: Moment,
     identity: Option<usize>,
@@ -42,6 +44,7 @@ impl Finding {
         Self {
             rule,
             message,
+            cause: None,
             at,
             identity: None,
             requests: Vec::new(),
@@ -70,6 +73,11 @@ impl Finding {
     pub fn with_event(mut self, moment: Moment) -> Self {
         self.evidence.push(moment);
         self
+    }
+
+    /// Names the plainest bug that would explain it. Without one, reports group it by its rule.
+    pub fn because(self, cause: Cause) -> Self {
+        Self { cause: Some(cause), ..self }
     }
 
     /// Marks it as forbidden only by the protocol's additions to the public specification.
@@ -128,7 +136,17 @@ impl Finding {
             && facts.faults.iter().all(|it| it.hits.first().is_none_or(|hit| hit.at > self.at.at))
     }
 
-    fn into_violation(self, case: &Case<'_>) -> Violation {
+    fn into_violation<'c>(self, case: &'c Case<'c>, keys: &[KeyHistory<'c>]) -> Violation {
+        let symptom = self.cause.map(|cause| Symptom {
+            rule: self.rule,
+            cause,
+            at: self.at,
+            server: self.servers[0],
+            requests: &self.requests,
+            trusts_record: self.trusts_record,
+        });
+        let Diagnosis { causes, suspect_calls } =
+            symptom.map(|symptom| diagnose(case, keys, &symptom)).unwrap_or_default();
         let earlier =
             self.evidence.iter().filter(|&&moment| moment < self.at).map(|moment| moment.event);
         let events: BTreeSet<usize> = earlier.chain([self.at.event]).collect();
@@ -143,13 +161,19 @@ impl Finding {
             beyond_specification: self.is_beyond,
             rests_on_timing: self.is_timed,
             known: known.cloned(),
+            causes,
+            suspect_calls,
         }
     }
 }
 
 /// The findings that each say something new, the most telling first. They come in the order of the
 /// rules.
-pub(super) fn weigh(case: &Case<'_>, mut findings: Vec<Finding>) -> Vec<Violation> {
+pub(super) fn weigh<'c>(
+    case: &'c Case<'c>,
+    keys: &[KeyHistory<'c>],
+    mut findings: Vec<Finding>,
+) -> Vec<Violation> {
     keep_one_for_each_event(&mut findings);
     drop_consequences(&mut findings);
     findings.sort_by_cached_key(|finding| {
@@ -157,7 +181,8 @@ pub(super) fn weigh(case: &Case<'_>, mut findings: Vec<Finding>) -> Vec<Violatio
     });
     let mut told = BTreeSet::new();
     findings.retain(|it| it.identity.is_none_or(|identity| told.insert((identity, it.rule))));
-    let mut violations = Vec::from_iter(findings.into_iter().map(|it| it.into_violation(case)));
+    let mut violations =
+        Vec::from_iter(findings.into_iter().map(|it| it.into_violation(case, keys)));
     violations.sort_by_key(|violation| violation.known.is_some());
     violations
 }

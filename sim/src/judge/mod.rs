@@ -8,10 +8,12 @@
 //! 3. `key` bounds who can have held each key when, and `wake` when a waiter had to be woken.
 //! 4. `rules` has a checker for each rule, which counts its checks and reports what is out of bounds.
 //! 5. `finding` drops what merely follows from another finding, and orders the rest.
-//! 6. `shortfall` withholds a pass from a run that did not show what it set out to.
+//! 6. `cause` says which bugs could be behind each.
+//! 7. `shortfall` withholds a pass from a run that did not show what it set out to.
 
 mod allowance;
 mod case;
+mod cause;
 mod expectations;
 mod finding;
 mod json;
@@ -31,6 +33,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 pub use allowance::Kind as AllowanceKind;
+pub use cause::Cause;
 pub use progress::{Evidence, back_off_end, evidence, recovery_end};
 pub use second_runs::SecondRun;
 pub use situation::Situation;
@@ -49,7 +52,7 @@ pub fn judge(history: &History) -> Judgement {
     let case = Case::new(&history.setup, &history.events);
     let keys = KeyHistory::all(&case);
     let Log { findings, mut checks, doubt, .. } = rules::apply(&case, &keys);
-    let mut violations = finding::weigh(&case, findings);
+    let mut violations = finding::weigh(&case, &keys, findings);
     // A rule that was broken was checked, even outside the situations that it counts.
     for violation in &violations {
         let checks = checks.entry(violation.rule).or_default();
@@ -94,6 +97,8 @@ fn unmet(case: &Case<'_>) -> Option<Violation> {
         beyond_specification: false,
         rests_on_timing: false,
         known: None,
+        causes: Vec::new(),
+        suspect_calls: Vec::new(),
     })
 }
 

@@ -109,6 +109,8 @@ pub(super) fn forbidden(case: &Case<'_>, second_runs: &[SecondRun]) -> Vec<Viola
             beyond_specification: false,
             rests_on_timing: false,
             known: None,
+            causes: Vec::new(),
+            suspect_calls: Vec::new(),
         }
     };
     let is_forbidden = |run: &&SecondRun| case.setup.forbidden_second_runs.contains(&run.cause);

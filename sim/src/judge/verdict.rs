@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{SecondRun, Situation};
+use super::{Cause, SecondRun, Situation};
 use crate::history::RequestId;
 use crate::terms::{Rule, named};
 
@@ -70,6 +70,12 @@ pub struct Violation {
     pub rests_on_timing: bool,
     /// The reason that the profile gives, if it lists the rule under `[known]`.
     pub known: Option<String>,
+    /// The bugs that could be behind it, the likeliest first.
+    #[serde(default)]
+    pub causes: Vec<Cause>,
+    /// The store calls that are likely to be at fault, as the indices of their events.
+    #[serde(default)]
+    pub suspect_calls: Vec<usize>,
 }
 
 named! {

@@ -1,23 +1,30 @@
-//! What a reader needs first: broken rules, and why runs decided nothing.
+//! A report's failures, grouped by cause. Each finding is led by the smallest run that shows it.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use super::Report;
+use super::grouping::{Blame, Symptom, Symptoms};
 use super::results::Listed;
-use super::tables::verdict_counts;
-use super::text::{counted, number, plain, span};
-use super::untested::promises;
-use crate::judge::{Verdict, Violation};
-use crate::terms::{Pair, Rule};
+use super::text::{counted, plain};
+use crate::judge::{Cause, Verdict, Violation};
+use crate::terms::{Notifier, Pair, Rule};
 
-/// A rule that was broken.
-pub(super) struct BrokenRule<'a> {
+/// The failures that one cause explains.
+pub(super) struct Finding<'a> {
+    /// `None` if only the rule is known.
+    pub cause: Option<Cause>,
+    /// The rule that its best example breaks.
     pub rule: Rule,
-    /// Whether the profile lists it under `[known]`.
+    /// The other rules that it broke.
+    pub other_rules: BTreeSet<Rule>,
+    /// Whether the profile or a baseline expects it.
     pub is_known: bool,
-    /// How many runs broke it, listed or not.
+    /// How many runs, listed or not, it was the first failure of.
     pub runs: u64,
-    /// The listed runs that broke it. The one that explains it best is first.
+    /// The store or the notifier that it never showed without, if others were tried.
+    pub only_with: Option<String>,
+    /// The listed runs that show it, the best first.
     pub examples: Vec<Example<'a>>,
 }
 
@@ -28,58 +35,47 @@ pub(super) struct Example<'a> {
     pub violation: &'a Violation,
 }
 
-impl BrokenRule<'_> {
-    pub fn class(&self) -> &'static str {
-        match self.rule {
-            Rule::Expectation => "scenario",
-            rule if rule.is_correctness() => "correctness",
-            _ => "waiting",
+impl Finding<'_> {
+    pub fn verdict(&self) -> Verdict {
+        if self.is_known { Verdict::Known } else { Verdict::Fail }
+    }
+
+    /// What was seen, in a short sentence.
+    pub fn seen(&self) -> String {
+        let of_example = || self.examples.first().map(|example| plain(&example.violation.message));
+        let of_cause = self.cause.map(|cause| cause.about().to_owned());
+        of_cause.or_else(of_example).unwrap_or_else(|| self.rule.about().to_owned())
+    }
+
+    /// The usual cause, or else the rule, with a label that says which.
+    pub fn explanation(&self) -> String {
+        match self.cause {
+            Some(cause) => format!("Usual cause: {}", cause.usual()),
+            None => format!("The rule: {}", self.rule.about()),
         }
     }
 
-    /// The reason that the profile gives for a known failure.
+    /// How often and where it showed.
+    pub fn extent(&self) -> String {
+        let mut text = match self.runs {
+            0 => "Seen only in runs that are counted under another finding".to_owned(),
+            runs => format!("Seen in {}", counted(runs, "run")),
+        };
+        text.extend(self.only_with.iter().map(|part| format!(", and only with {part}")));
+        let others = Vec::from_iter(self.other_rules.iter().map(|rule| rule.name())).join(", ");
+        text.extend((!others.is_empty()).then(|| format!(". It also broke {others}")));
+        text + "."
+    }
+
+    /// The reason that is given for a known failure.
     pub fn known_because(&self) -> Option<String> {
         self.examples.first()?.violation.known.as_deref().map(plain)
     }
 
-    /// The best example of each scenario.
-    pub fn scenarios(&self) -> Vec<Example<'_>> {
-        let mut best: Vec<Example> = Vec::new();
-        for example in &self.examples {
-            let name = &example.listed.entry.scenario;
-            if best.iter().all(|other| other.listed.entry.scenario != *name) {
-                best.push(*example);
-            }
-        }
-        best
+    /// The shrunk runs that show it.
+    pub fn shrunk(&self) -> impl Iterator<Item = &Example<'_>> {
+        self.examples.iter().filter(|example| example.listed.entry.is_shrunk)
     }
-}
-
-/// Runs with one verdict for one reason.
-pub(super) struct Reason<'a> {
-    pub reason: String,
-    pub runs: Vec<&'a Listed<'a>>,
-}
-
-impl Reason<'_> {
-    pub fn scenarios(&self) -> Vec<String> {
-        let mut names = Vec::from_iter(self.runs.iter().map(|run| plain(&run.entry.scenario)));
-        names.dedup();
-        names
-    }
-}
-
-/// The listed runs with `verdict`, by reason, the commonest first.
-pub(super) fn reasons<'a>(listed: &'a [Listed<'a>], verdict: Verdict) -> Vec<Reason<'a>> {
-    let mut groups: BTreeMap<String, Vec<_>> = BTreeMap::new();
-    for run in listed.iter().filter(|run| run.entry.verdict == verdict) {
-        let reason = run.entry.reason.as_deref().unwrap_or("no reason was given");
-        groups.entry(plain(reason)).or_default().push(run);
-    }
-    let mut reasons =
-        Vec::from_iter(groups.into_iter().map(|(reason, runs)| Reason { reason, runs }));
-    reasons.sort_by_key(|reason| std::cmp::Reverse(reason.runs.len()));
-    reasons
 }
 
 /// The failing run that explains the most.
@@ -106,75 +102,94 @@ impl Report {
         })
     }
 
-    /// Failures and then known failures, each with correctness first.
-    pub(super) fn findings<'a>(&self, listed: &'a [Listed<'a>]) -> Vec<BrokenRule<'a>> {
-        let total = self.tallies.total();
-        let broken = total.broken.into_iter().map(|count| (count, false));
-        let known = total.known.into_iter().map(|count| (count, true));
-        let finding = |((rule, runs), is_known)| BrokenRule {
-            rule,
-            is_known,
-            runs,
-            examples: examples(listed, rule, is_known),
-        };
-        broken.chain(known).map(finding).collect()
-    }
-
-    /// The verdict, in a sentence.
-    pub(super) fn headline(&self) -> String {
-        let total = self.tallies.total();
-        let runs = counted(total.runs, "run");
-        let failed = total.verdicts.get(&Verdict::Fail).copied().unwrap_or(0);
-        let untested = self.untested().len();
-        let caveat = match untested {
-            0 => String::new(),
-            1 => format!(" 1 of {} promises was not tested.", promises().count()),
-            _ => format!(" {untested} of {} promises were not tested.", promises().count()),
-        };
-        match self.verdict() {
-            Verdict::NotApplicable => "No scenario applied, so nothing was tested.".to_owned(),
-            Verdict::Pass if untested == 0 => format!("Every rule held in {runs}."),
-            Verdict::Pass => format!("No rule was broken in {runs}.{caveat}"),
-            Verdict::Known => format!("Only rules listed as known were broken in {runs}.{caveat}"),
-            Verdict::Inconclusive => {
-                format!("Nothing failed in {runs}, but not everything was shown.")
-            }
-            Verdict::Fail if total.broken.is_empty() => {
-                "A check on the whole run failed.".to_owned()
-            }
-            Verdict::Fail => {
-                let rules = counted(total.broken.len() as u64, "rule");
-                format!("{rules} broken, in {} of {runs}.", number(failed))
+    /// Failures and then known failures. Of each, correctness comes first, and then the commonest.
+    pub(super) fn findings<'a>(&self, listed: &'a [Listed<'a>]) -> Vec<Finding<'a>> {
+        let by_pair = self.symptoms_by_pair();
+        let mut all = Symptoms::default();
+        by_pair.iter().for_each(|(_, symptoms)| all.merge(symptoms));
+        let shrunk = self.shrunk.0.iter().flat_map(|entry| &entry.violations);
+        let hints = Vec::from_iter(shrunk.map(Symptom::of));
+        let mut findings = Vec::new();
+        for is_known in [false, true] {
+            let chosen = all.explain(is_known, &hints);
+            for &blame in &chosen {
+                let is_its = |it: &Symptom| {
+                    it.is_known == is_known && it.blame_among(&chosen) == Some(blame)
+                };
+                let own = Vec::from_iter(all.0.iter().filter(|(symptom, _)| is_its(symptom)));
+                let cause = if let Blame::Cause(cause) = blame { Some(cause) } else { None };
+                let examples = examples(listed, cause, is_its);
+                let of_example = examples.first().map(|example| example.violation.rule);
+                let Some(rule) = of_example.or(own.first().map(|(it, _)| it.rule)) else {
+                    continue;
+                };
+                let shown_on = by_pair.iter().filter(|(_, it)| it.0.keys().any(is_its));
+                findings.push(Finding {
+                    cause,
+                    rule,
+                    other_rules: own
+                        .iter()
+                        .map(|(it, _)| it.rule)
+                        .filter(|&it| it != rule)
+                        .collect(),
+                    is_known,
+                    runs: own.iter().map(|(_, runs)| *runs).sum(),
+                    only_with: self.common_part(&Vec::from_iter(shown_on.map(|(pair, _)| *pair))),
+                    examples,
+                });
             }
         }
+        findings
+            .sort_by_key(|it| (it.is_known, !it.rule.is_correctness(), Reverse(it.runs), it.rule));
+        findings
     }
 
-    pub(super) fn verdict_counts(&self) -> String {
-        verdict_counts(&self.tallies.total().verdicts)
+    fn symptoms_by_pair(&self) -> Vec<(Pair, Symptoms)> {
+        let with_older_runs = |(pair, tally): (Pair, &super::tally::Tally)| {
+            let mut symptoms = tally.symptoms.clone();
+            // An older idemlab counted none, so its listed runs stand in.
+            let older = self.results.0.iter().filter(|it| it.pair == pair && it.size.is_none());
+            older.for_each(|entry| symptoms.add(&entry.violations));
+            (pair, symptoms)
+        };
+        self.tallies.pairs().map(with_older_runs).collect()
     }
 
-    /// How much was done, as values and what they are.
-    pub(super) fn totals(&self) -> Vec<(String, &'static str)> {
-        let total = self.tallies.total();
-        let mut totals = vec![
-            (number(total.runs), if total.runs == 1 { "run" } else { "runs" }),
-            (number(total.requests), if total.requests == 1 { "request" } else { "requests" }),
-        ];
-        totals.extend(self.tallies.simulated.map(|simulated| (span(simulated.time), "simulated")));
-        totals
+    /// The store or the notifier that all of `pairs` have, if they are several or the only ones with
+    /// it, and something else was tried too.
+    fn common_part(&self, pairs: &[Pair]) -> Option<String> {
+        let tried = self.tallies.pairs().filter(|(_, tally)| tally.runs > 0);
+        let tried = Vec::from_iter(tried.map(|(pair, _)| pair));
+        let divides = |has_it: &dyn Fn(&Pair) -> bool| {
+            pairs.len() < tried.len() && tried.iter().all(|it| has_it(it) == pairs.contains(it))
+        };
+        let Pair { store, notifier } = *pairs.first()?;
+        let of_notifier = match notifier {
+            Notifier::None => "no notifier".to_owned(),
+            notifier => format!("notifier {notifier}"),
+        };
+        let of_store = divides(&|pair| pair.store == store).then(|| format!("store {store}"));
+        of_store.or(divides(&|pair| pair.notifier == notifier).then_some(of_notifier))
     }
 }
 
-fn examples<'a>(listed: &'a [Listed<'a>], rule: Rule, is_known: bool) -> Vec<Example<'a>> {
-    let example = |listed: &'a Listed| {
-        let mut violations = listed.entry.violations.iter();
-        let violation = violations.find(|it| it.rule == rule && it.known.is_some() == is_known)?;
-        Some(Example { listed, violation })
+fn examples<'a>(
+    listed: &'a [Listed<'a>],
+    cause: Option<Cause>,
+    is_its: impl Fn(&Symptom) -> bool,
+) -> Vec<Example<'a>> {
+    let is_indirect = |violation: &Violation| violation.causes.first() != cause.as_ref();
+    let example = |listed: &'a Listed<'a>| {
+        let violations = listed.entry.violations.iter().filter(|it| is_its(&Symptom::of(it)));
+        Some(Example { listed, violation: violations.min_by_key(|it| is_indirect(it))? })
     };
-    let mut examples = Vec::from_iter(listed.iter().filter_map(example));
+    let shrunk = listed.iter().filter_map(|run| run.shrunk_run.as_deref());
+    let mut examples = Vec::from_iter(listed.iter().chain(shrunk).filter_map(example));
     examples.sort_by_key(|Example { listed: Listed { entry, .. }, violation }| {
         let is_side_effect = entry.chief() != Some(violation);
-        (entry.evidence.is_none(), is_side_effect, entry.generated, entry.shrunk.is_none())
+        let size = entry.size.unwrap_or_default();
+        let plainness = (size.actors, violation.causes.len(), size.events);
+        (entry.evidence.is_none(), is_indirect(violation), is_side_effect, plainness)
     });
     examples
 }

@@ -59,15 +59,18 @@ impl Report {
     /// Writes the report into the folder `out`, in place of an earlier one. If a file that no
     /// report made is in the way, it changes nothing.
     pub fn save(&self, out: &Path) -> Result<(), FileError> {
-        let (listed, suspects) = (self.listed(), self.suspects.listed());
-        let runs = || listed.iter().chain(&suspects);
+        let (listed, suspects) = (self.listed_in(Some(out)), self.suspects.listed());
+        let shrunk = Vec::from_iter(
+            self.shrunk.listed().into_iter().map(|it| Listed { folder: Some(out), ..it }),
+        );
+        let runs = || listed.iter().chain(&suspects).chain(&shrunk);
         let of_runs = runs().flat_map(|run| [run.history_file(), run.timeline_file()]);
         let loads = Self::load_plots(&listed);
         let of_all = FIXED.into_iter().chain(loads.as_ref().map(|_| LOADS)).map(String::from);
         let files = Vec::from_iter(of_all.chain(of_runs.flatten()));
         make_room(out, &files)?;
         runs().try_for_each(|run| save_run(out, run))?;
-        write(out, "report.json", &format!("{:#}\n", self.json()))?;
+        write(out, "report.json", &format!("{:#}\n", self.json_in(Some(out))))?;
         write(out, "junit.xml", &self.junit(&listed))?;
         write(out, "index.html", &self.index_page(&listed))?;
         write(out, "summary.md", &self.markdown(&listed))?;
@@ -95,6 +98,7 @@ impl Report {
         let State::<Self> { mut report, .. } = serde_json::from_slice(&bytes).map_err(damaged)?;
         load_histories(dir, &mut report.results)?;
         load_histories(dir, &mut report.suspects)?;
+        load_histories(dir, &mut report.shrunk)?;
         Ok(report)
     }
 }
@@ -116,7 +120,11 @@ fn load_history(path: &Path, violations: &[Violation]) -> Result<History, FileEr
     let requests =
         history.events.iter().filter(|event| matches!(event.what, What::Sent { .. })).count();
     let fits = |violation: &Violation| {
-        violation.events.iter().all(|&index| index < history.events.len())
+        violation
+            .events
+            .iter()
+            .chain(&violation.suspect_calls)
+            .all(|&index| index < history.events.len())
             && violation.requests.iter().all(|&request| (request as usize) < requests)
     };
     match violations.iter().all(fits) {

@@ -1,13 +1,16 @@
 //! The report for programs. Keys may be added, but none is ever renamed or removed.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use serde_json::{Value, json};
 
 use super::checks::{CheckCounts, waived};
+use super::findings::Finding;
 use super::histogram::Histogram;
 use super::load::LoadFigures;
 use super::results::Listed;
+use super::story::Story;
 use super::tally::Tally;
 use super::untested::{PartlyTested, Untested};
 use super::{FORMAT, Report};
@@ -17,8 +20,13 @@ use crate::terms::Pair;
 impl Report {
     /// What `--json` prints and `report.json` holds. Paths start from the report's folder.
     pub fn json(&self) -> Value {
+        self.json_in(None)
+    }
+
+    /// The same for a report that is saved in `folder`, which the commands of shrunk runs name.
+    pub fn json_in(&self, folder: Option<&Path>) -> Value {
         let total = self.tallies.total();
-        let listed = self.listed();
+        let listed = self.listed_in(folder);
         let not_tested = Vec::from_iter(self.untested().iter().map(untested));
         let mut report = json!({
             "format": FORMAT,
@@ -28,6 +36,9 @@ impl Report {
             "runs": total.runs,
             "requests": total.requests,
             "verdicts": total.verdicts,
+            "not_run": self.played_and_left_out().1,
+            "findings": Vec::from_iter(self.findings(&listed).iter().map(finding)),
+            "waiting": self.waiting_in_words(),
             "results": Vec::from_iter(listed.iter().map(result)),
             "pairs": Vec::from_iter(self.tallies.pairs().map(pair)),
             "coverage": BTreeMap::from_iter(Situation::ALL.iter().map(|&it| (it, self.reached(it)))),
@@ -36,7 +47,7 @@ impl Report {
             "to_make_it_apply": self.remedies(),
             "failures": self.failures.lines(),
             "doubts": self.all_doubts(),
-            "notes": self.notes.lines(),
+            "notes": ([self.notes.lines(), self.trade_offs.lines()].concat()),
             "counts": self.counts,
             "gone_since_baseline": self.gone_since_baseline,
             "seeds": self.extent.seeds,
@@ -65,15 +76,55 @@ fn result(listed: &Listed) -> Value {
         "verdict": entry.verdict,
         "reason": entry.reason,
         "violations": Vec::from_iter(entry.violations.iter().map(violation)),
-        "rerun": entry.rerun,
+        "rerun": listed.rerun(),
         "history": listed.history_file(),
         "timeline": listed.timeline_file(),
         "shrunk": listed.shrunk_file(),
+        "shrunk_run": listed.shrunk_run.as_deref().map(result),
         "checks": entry.checks.as_ref().map(by_rule),
         "meant_to_check": entry.meant_to_check,
         "load": entry.load.as_ref().map(LoadFigures::json),
         "ruled_out_by": entry.ruled_out_by,
+        "profile_lines": entry.profile_lines,
         "not_reproduced": Vec::from_iter(listed.suspects.iter().map(suspect)),
+    })
+}
+
+fn finding(finding: &Finding) -> Value {
+    let example = finding.examples.first().map(|example| {
+        let (listed, entry) = (example.listed, example.listed.entry);
+        let steps = entry.history().map(Story::new).into_iter().flat_map(|story| {
+            Vec::from_iter(story.steps(example.violation).into_iter().map(|step| {
+                let said = story.said(step.event);
+                json!({
+                    "event": step.event,
+                    "text": step.text,
+                    "is_suspect": step.is_suspect,
+                    "source": said.and_then(|said| said.source),
+                })
+            }))
+        });
+        json!({
+            "scenario": entry.scenario,
+            "store": entry.pair.store,
+            "notifier": entry.pair.notifier,
+            "is_shrunk": entry.is_shrunk,
+            "message": example.violation.message,
+            "steps": Vec::from_iter(steps),
+            "rerun": listed.rerun(),
+            "history": listed.history_file(),
+            "timeline": listed.timeline_file(),
+        })
+    });
+    json!({
+        "cause": finding.cause,
+        "seen": finding.seen(),
+        "usual_cause": finding.cause.map(|cause| cause.usual()),
+        "rule": finding.rule,
+        "other_rules": finding.other_rules,
+        "known": finding.is_known,
+        "runs": finding.runs,
+        "example": example,
     })
 }
 
@@ -123,6 +174,7 @@ fn violation(violation: &Violation) -> Value {
         "message": violation.message,
         "beyond_specification": violation.beyond_specification,
         "known": violation.known,
+        "causes": violation.causes,
     })
 }
 

@@ -130,8 +130,11 @@ fn description(listed: &Listed) -> String {
         let label = if violation.beyond_specification { " (beyond the specification)" } else { "" };
         lines.push(format!("{}{label}: {}", violation.rule, violation.message));
         lines.extend(violation.known.iter().map(|reason| format!("known because: {reason}")));
-        let quoted = story.iter().flat_map(|story| story.quote(violation));
-        lines.extend(quoted.map(|(at, what)| format!("{at:>11}  {what}")));
+        lines.extend(
+            violation.causes.first().map(|cause| format!("usual cause: {}", cause.usual())),
+        );
+        let steps = story.iter().flat_map(|story| story.steps(violation));
+        lines.extend(steps.map(|step| format!("{:>11}  {}", step.at, step.text)));
     }
     lines.extend(listed.timeline_file().map(|file| format!("timeline: {file}")));
     lines.extend(listed.history_file().map(|file| format!("history: {file}")));

@@ -2,13 +2,14 @@
 
 use super::Report;
 use super::checks::{CHECK_COLUMNS, CheckCounts};
-use super::findings::{BrokenRule, reasons};
+use super::findings::Finding;
 use super::load::{LOAD_COLUMNS, load_rows};
 use super::results::Listed;
 use super::second_runs::SECOND_RUN_COLUMNS;
+use super::summary::reasons;
 use super::suspects::NOT_REPRODUCED;
 use super::tables::{CLAIM, CLAIM_COLUMNS, cell_text, generated_text, matrix_rows};
-use super::text::{counted, number, plain, some_of};
+use super::text::{number, plain, some_of};
 use super::untested::abridged;
 use crate::judge::{Situation, Verdict};
 
@@ -26,7 +27,7 @@ impl Report {
         let failures = failures.chain(self.failures.lines().into_iter().map(|line| escape(&line)));
         let doubts = self.all_doubts().into_iter().map(|line| escape(&line));
         let sections = [
-            ("Failures", list(failures)),
+            ("Findings", list(failures)),
             ("Inconclusive", list(doubts.chain(by_reason(listed, Verdict::Inconclusive)))),
             ("Not reproduced", self.suspects_markdown()),
             ("Not tested", self.untested_markdown()),
@@ -89,12 +90,10 @@ impl Report {
     }
 
     fn waiting_markdown(&self) -> String {
-        if self.tallies.total().waits.is_empty() {
-            return String::new();
-        }
+        let Some(answer) = self.waiting_in_words() else { return String::new() };
         let columns = CLAIM_COLUMNS.map(column);
         format!(
-            "![{CLAIM}](waits.svg)\n\n{}",
+            "{answer}\n\n![{CLAIM}](waits.svg)\n\n{}",
             table(&columns, self.claim_rows().into_iter().map(Vec::from))
         )
     }
@@ -136,25 +135,20 @@ impl Report {
     }
 }
 
-fn finding(finding: &BrokenRule) -> String {
-    let mut text =
-        format!("**{}** ({}, {}).", finding.rule, finding.class(), counted(finding.runs, "run"));
+fn finding(finding: &Finding) -> String {
+    let parts = [finding.seen(), finding.explanation(), finding.extent()].map(|it| escape(&it));
+    let mut text = format!("**{}**: {}", finding.rule, parts.join(" "));
+    text.extend(finding.known_because().map(|it| format!("\n  - Known because: {}", escape(&it))));
     if let Some(example) = finding.examples.first() {
-        let entry = example.listed.entry;
         let label =
             if example.violation.beyond_specification { ", beyond the specification" } else { "" };
         text += &format!(
-            " In {} on {}{label}: {}",
-            escape(&entry.scenario),
-            entry.pair,
+            "\n  - In {} on {}{label}: {}",
+            escape(&example.listed.name()),
+            example.listed.entry.pair,
             escape(&example.violation.message)
         );
-        text.extend(
-            finding
-                .known_because()
-                .map(|known_because| format!("\n  - Known because: {}", escape(&known_because))),
-        );
-        text.extend(entry.rerun.iter().map(|rerun| format!("\n  - Run it again: {}", code(rerun))));
+        text.extend(example.listed.rerun().map(|it| format!("\n  - Run it again: {}", code(&it))));
     }
     text
 }
@@ -196,7 +190,7 @@ fn checks_of_runs(listed: &[Listed]) -> String {
 fn by_reason(listed: &[Listed], verdict: Verdict) -> Vec<String> {
     let groups = reasons(listed, verdict).into_iter().take(MAX_REASONS);
     groups
-        .map(|it| escape(&format!("{} ({})", it.reason, some_of(&it.scenarios(), MAX_NAMES))))
+        .map(|it| escape(&format!("{} ({})", it.in_full(), some_of(&it.scenarios(), MAX_NAMES))))
         .collect()
 }
 

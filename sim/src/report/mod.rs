@@ -9,6 +9,7 @@ mod checks;
 mod extent;
 mod findings;
 mod folder;
+mod grouping;
 mod histogram;
 mod html;
 mod json;
@@ -16,9 +17,14 @@ mod junit;
 mod load;
 mod markdown;
 mod plot;
+mod profile_lines;
 mod results;
 mod second_runs;
+mod shrunk;
+mod statements;
+mod steps;
 mod story;
+mod summary;
 mod suspects;
 mod svg;
 mod tables;
@@ -28,7 +34,9 @@ mod terminal;
 mod tests;
 mod text;
 mod timeline;
+mod twins;
 mod untested;
+mod waiting;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -41,6 +49,7 @@ pub use folder::{check_folder, save_files};
 use results::{Entry, Results};
 use second_runs::SecondRuns;
 use serde::{Deserialize, Serialize};
+pub use shrunk::SHRUNK_FILE;
 pub use suspects::Replays;
 use tally::{Remarks, Tallies, add_counts};
 #[cfg(test)]
@@ -72,6 +81,8 @@ pub struct Run {
     pub rerun: String,
     /// The TOML text of a minimal scenario that breaks the same rule.
     pub shrunk: Option<String>,
+    /// A run of that scenario. Its command has [`SHRUNK_FILE`] in the place of the scenario's file.
+    pub shrunk_run: Option<Box<Run>>,
     /// The end of each live server's output.
     pub logs: Vec<(ServerId, String)>,
 }
@@ -79,7 +90,14 @@ pub struct Run {
 impl Run {
     /// A run that was not shrunk and has no logs.
     pub fn new(history: History, judgement: Judgement, rerun: impl Into<String>) -> Self {
-        Self { history, judgement, rerun: rerun.into(), shrunk: None, logs: Vec::new() }
+        Self {
+            history,
+            judgement,
+            rerun: rerun.into(),
+            shrunk: None,
+            shrunk_run: None,
+            logs: Vec::new(),
+        }
     }
 }
 
@@ -97,8 +115,14 @@ pub struct Report {
     second_runs: SecondRuns,
     #[serde(default)]
     advice: advice::Advice,
+    /// The runs of shrunk scenarios. They count toward no total.
+    #[serde(default)]
+    shrunk: Results,
     counts: BTreeMap<String, u64>,
     notes: Remarks,
+    /// What the subjects' choices give up.
+    #[serde(default)]
+    trade_offs: Remarks,
     doubts: Remarks,
     failures: Remarks,
     extent: Extent,
@@ -124,23 +148,34 @@ impl Report {
         self.add_as(run, true);
     }
 
-    fn add_as(&mut self, run: Run, is_listed: bool) {
+    fn add_as(&mut self, mut run: Run, is_listed: bool) {
         let hash = trace_hash(&run.history);
-        self.tallies.add(&run, hash);
-        self.second_runs.add(&run);
-        for server in &run.history.setup.servers {
-            self.subjects.add(&server.subject);
-        }
+        self.count_run(&run, hash);
+        self.take_shrunk_run(&mut run);
         if is_listed {
             self.results.add(Entry::of(run, hash));
         }
     }
 
+    fn count_run(&mut self, run: &Run, trace_hash: u64) {
+        self.tallies.add(run, trace_hash);
+        self.second_runs.add(run);
+        for server in &run.history.setup.servers {
+            self.subjects.add(&server.subject);
+        }
+    }
+
     /// Lists a scenario that was not run, because it does not apply.
     pub fn skip(&mut self, scenario: &Scenario, pair: Pair, reason: String) {
+        self.skip_for(&[], scenario, pair, reason);
+    }
+
+    /// The same, with the lines of the profiles in `fleet` that rule it out.
+    pub fn skip_for(&mut self, fleet: &[Profile], scenario: &Scenario, pair: Pair, reason: String) {
         self.tallies.skip(pair);
         self.advice.add_skipped(scenario, pair, &reason);
-        self.results.add(Entry::skipped(scenario, pair, &reason));
+        let profile_lines = profile_lines::of(fleet, scenario, pair, &reason);
+        self.results.add(Entry { profile_lines, ..Entry::skipped(scenario, pair, &reason) });
     }
 
     /// Adds a line of context, such as a database's version. Equal lines are shown once.
@@ -151,7 +186,7 @@ impl Report {
     /// Says what the choices in `profile` give up.
     pub fn add_trade_offs(&mut self, profile: &Profile) {
         for trade_off in profile.trade_offs() {
-            self.note(format!("{} has {trade_off}", profile.name));
+            self.trade_offs.add(&format!("{} has {trade_off}", profile.name));
         }
     }
 
@@ -237,8 +272,10 @@ impl Report {
         self.suspects.merge(other.suspects);
         self.advice.merge(other.advice);
         self.second_runs.merge(other.second_runs);
+        self.shrunk.merge(other.shrunk);
         add_counts(&mut self.counts, other.counts);
         self.notes.merge(other.notes);
+        self.trade_offs.merge(other.trade_offs);
         self.doubts.merge(other.doubts);
         self.failures.merge(other.failures);
         self.extent.merge(other.extent);
@@ -279,12 +316,17 @@ impl Report {
         doubts
     }
 
-    /// The notes and the figures.
+    /// The trade-offs, the notes and the figures.
     fn context(&self) -> Vec<String> {
+        [self.trade_offs.lines(), self.notes_and_figures()].concat()
+    }
+
+    fn notes_and_figures(&self) -> Vec<String> {
         let line =
             |(what, &n): (&String, _)| format!("{}: {}", what.replace('_', " "), text::number(n));
-        let notes = self.advice_lines().chain(self.notes.lines());
-        notes.chain(self.extent.seeds_line()).chain(self.counts.iter().map(line)).collect()
+        let figures = self.extent.seeds_line().into_iter().chain(self.counts.iter().map(line));
+        let figures = Some(Vec::from_iter(figures).join("; ")).filter(|it| !it.is_empty());
+        self.advice_lines().chain(self.notes.lines()).chain(figures).collect()
     }
 }
 

@@ -1,18 +1,20 @@
 //! The runs that a report lists: every named one, and the generated ones that did not pass.
 //!
-//! Runs of one kind (named or generated, verdict, first rule broken) share a quota. It is filled in
+//! Runs of one kind (named or generated, verdict, first rule broken and its likeliest cause) share a quota. It is filled in
 //! a total order and not by arrival, so any merge keeps the same runs.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use super::checks::CheckCounts;
 use super::load::LoadFigures;
+use super::twins::Twin;
 use super::untested::RuledOutBy;
 use super::{Replays, Run, text};
-use crate::history::History;
-use crate::judge::{Verdict, Violation};
+use crate::history::{History, What};
+use crate::judge::{Cause, Verdict, Violation};
 use crate::scenario::Scenario;
 use crate::terms::{Pair, Rule, ServerId};
 
@@ -27,6 +29,10 @@ pub(super) const NAMED: Quota = Quota { listed: 10_000, with_history: 2_000 };
 pub(super) const GENERATED: Quota = Quota { listed: 50, with_history: 3 };
 /// A timing failure that was not reproduced may never be seen again, so each keeps its history.
 const GENERATED_SUSPECTS: Quota = Quota { listed: 50, with_history: 50 };
+/// Twins come in threes.
+const TWINS: Quota = Quota { listed: 150, with_history: 30 };
+/// A run that passed may have a load of many thousand requests, and nobody reads all of that.
+const MAX_STATEMENTS_OF_A_PASS: usize = 500;
 const MAX_VIOLATIONS_OF_A_RULE: usize = 5;
 const MAX_LOG_CHARS: usize = 8_000;
 const MAX_SLUG_CHARS: usize = 80;
@@ -56,6 +62,36 @@ pub(super) struct Entry {
     pub replays: Option<Replays>,
     /// Set if it applied a load.
     pub load: Option<LoadFigures>,
+    /// `None` if it was not played, or an idemlab that did not group by cause saved it.
+    pub size: Option<Size>,
+    /// The lines of profiles that made it not applicable.
+    #[serde(default)]
+    pub profile_lines: Vec<String>,
+    /// Whether it is the run of the scenario in `shrunk`, and not the one that was shrunk.
+    #[serde(default)]
+    pub is_shrunk: bool,
+    /// Set if it differs from its twins.
+    pub twin: Option<Twin>,
+}
+
+/// How much there is to read in a run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Size {
+    /// Its requests, and twice its faults.
+    pub actors: usize,
+    pub events: usize,
+}
+
+impl Size {
+    fn of(history: &History) -> Self {
+        let steps = history.events.iter().take_while(|event| event.what != What::Settling);
+        let weights = steps.map(|event| match event.what {
+            What::Sent { .. } => 1,
+            What::FaultArmed { .. } => 2,
+            _ => 0,
+        });
+        Self { actors: weights.sum(), events: history.events.len() }
+    }
 }
 
 /// The bulky part of a run.
@@ -69,7 +105,10 @@ pub(super) struct Attachments {
 
 impl Entry {
     pub fn of(run: Run, trace_hash: u64) -> Self {
-        let Run { history, judgement, rerun, shrunk, logs } = run;
+        let Run { mut history, judgement, rerun, shrunk, logs, .. } = run;
+        if judgement.violations.is_empty() {
+            history.transcript.truncate(MAX_STATEMENTS_OF_A_PASS);
+        }
         let logs = logs.iter().map(|(server, log)| (*server, text::tail(log, MAX_LOG_CHARS)));
         Self {
             scenario: history.setup.scenario.clone(),
@@ -89,6 +128,10 @@ impl Entry {
                 .then_some(RuledOutBy::Subject),
             replays: None,
             load: LoadFigures::of(&history),
+            size: Some(Size::of(&history)),
+            profile_lines: Vec::new(),
+            is_shrunk: false,
+            twin: None,
             evidence: Some(Attachments { history: Some(history), logs: logs.collect() }),
         }
     }
@@ -111,6 +154,10 @@ impl Entry {
             ruled_out_by: Some(RuledOutBy::of_skipped(scenario, pair, reason)),
             replays: None,
             load: None,
+            size: None,
+            profile_lines: Vec::new(),
+            is_shrunk: false,
+            twin: None,
         }
     }
 
@@ -125,6 +172,7 @@ impl Entry {
 
     fn quota(&self) -> Quota {
         match (self.generated, self.replays) {
+            _ if self.twin.is_some() => TWINS,
             (false, _) => NAMED,
             (true, None) => GENERATED,
             (true, Some(_)) => GENERATED_SUSPECTS,
@@ -135,18 +183,22 @@ impl Entry {
     fn stem(&self) -> String {
         let Self { scenario, pair, .. } = self;
         let first = self.replays.and(self.chief()).map(|chief| format!(".first-{}", chief.rule));
-        format!("{}.{}-{}{}", slug(scenario), pair.store, pair.notifier, first.unwrap_or_default())
+        let suffix = first.or(self.is_shrunk.then(|| ".shrunk".to_owned())).unwrap_or_default();
+        format!("{}.{}-{}{suffix}", slug(scenario), pair.store, pair.notifier)
     }
 
-    fn kind(&self) -> (bool, Verdict, Option<Rule>) {
-        (self.generated, self.verdict, self.chief().map(|violation| violation.rule))
+    fn kind(&self) -> (bool, Verdict, Option<(Rule, Option<Cause>)>, bool) {
+        let failure = self.chief().map(|chief| (chief.rule, chief.causes.first().copied()));
+        (self.generated, self.verdict, failure, self.twin.is_some())
     }
 
-    /// Length comes first among generated names, so that seed 9 is before seed 10.
+    /// Length comes first among generated names, so that seed 9 is before seed 10. Twins stay
+    /// together.
     fn order(&self) -> impl Ord {
         let length = if self.generated { self.scenario.len() } else { 0 };
         let rest = (self.verdict, self.trace_hash, &self.rerun, &self.reason, &self.shrunk);
-        (self.generated, length, &self.scenario, self.pair, rest)
+        let seed_of_twins = self.twin.as_ref().map(|twin| twin.seed);
+        (self.generated, seed_of_twins, length, &self.scenario, self.pair, rest)
     }
 
     /// A shrunk failure explains more, so it is the first to be kept.
@@ -205,7 +257,14 @@ impl Results {
             let first = entry.stem();
             let stem = if taken.contains(&first) { format!("{first}.{index}") } else { first };
             taken.insert(stem.clone());
-            Listed { index, entry: &self.0[index], stem, suspects: Vec::new() }
+            Listed {
+                index,
+                entry: &self.0[index],
+                stem,
+                suspects: Vec::new(),
+                shrunk_run: None,
+                folder: None,
+            }
         };
         entries.into_iter().map(name).collect()
     }
@@ -228,6 +287,10 @@ pub(super) struct Listed<'a> {
     pub stem: String,
     /// Its timing failures that were not reproduced.
     pub suspects: Vec<Listed<'a>>,
+    /// The run of the scenario that it was shrunk to.
+    pub shrunk_run: Option<Box<Listed<'a>>>,
+    /// For a shrunk run, where the report is saved.
+    pub folder: Option<&'a Path>,
 }
 
 impl Listed<'_> {

@@ -2,15 +2,12 @@
 
 use std::time::Duration;
 
-use super::text::{clip, counted, moment, plain, span};
+use super::text::{clip, counted, plain, span};
 use crate::history::{
     About, CallId, Event, Fate, FaultId, History, Record, Request, RequestId, Response, RunId, What,
 };
-use crate::judge::Violation;
 use crate::terms::{Fault, HARNESS, ServerId, Site};
 
-/// The most events that are quoted for one violation. The last ones matter most.
-const MAX_QUOTED: usize = 8;
 const MAX_NAME_CHARS: usize = 60;
 const MAX_DETAIL_CHARS: usize = 200;
 
@@ -20,7 +17,17 @@ pub(super) struct Story<'a> {
     pub faults: Vec<&'a Fault>,
     requests: Vec<Asked<'a>>,
     runs: Vec<RequestId>,
-    calls: Vec<(ServerId, About, Option<Fate>)>,
+    calls: Vec<Call>,
+}
+
+/// A store call.
+#[derive(Clone, Copy)]
+pub(super) struct Call {
+    server: ServerId,
+    about: About,
+    /// The index of the event with which it was sent.
+    pub event: usize,
+    pub ended: Option<(Duration, Fate)>,
 }
 
 /// A request as it was sent.
@@ -31,6 +38,8 @@ pub(super) struct Asked<'a> {
     /// The key without its quotes, if it had any. Good enough to group lanes by.
     pub key: &'a [u8],
     pub at: Duration,
+    /// The index of the event with which it was sent.
+    pub event: usize,
     /// The index of the event with which its client stopped waiting.
     pub closed: Option<usize>,
 }
@@ -45,7 +54,15 @@ impl<'a> Story<'a> {
                     let header = sent.key_headers.first().map_or(&[][..], |header| header);
                     let bare = header.strip_prefix(b"\"").and_then(|key| key.strip_suffix(b"\""));
                     let key = bare.unwrap_or(header);
-                    story.requests.push(Asked { name, server, sent, key, at, closed: None });
+                    story.requests.push(Asked {
+                        name,
+                        server,
+                        sent,
+                        key,
+                        at,
+                        event: index,
+                        closed: None,
+                    });
                 }
                 What::Answered { request, .. }
                 | What::Broken { request, .. }
@@ -54,8 +71,12 @@ impl<'a> Story<'a> {
                 }
                 What::RunStarted { request, .. } => story.runs.push(*request),
                 What::FaultArmed { plan, .. } => story.faults.push(plan),
-                What::CallSent { server, about, .. } => story.calls.push((*server, *about, None)),
-                What::CallEnded { call, fate } => story.calls[*call as usize].2 = Some(*fate),
+                &What::CallSent { server, about, .. } => {
+                    story.calls.push(Call { server, about, event: index, ended: None })
+                }
+                What::CallEnded { call, fate } => {
+                    story.calls[*call as usize].ended = Some((at, *fate))
+                }
                 _ => {}
             }
         }
@@ -71,8 +92,12 @@ impl<'a> Story<'a> {
         a.key == b.key && a.sent.scope == b.sent.scope
     }
 
-    pub fn fate(&self, call: CallId) -> Option<Fate> {
-        self.calls[call as usize].2
+    pub fn request_ids(&self) -> std::ops::Range<RequestId> {
+        0..self.requests.len() as RequestId
+    }
+
+    pub fn call(&self, call: CallId) -> Call {
+        self.calls[call as usize]
     }
 
     /// The request whose client or handler `what` happened to.
@@ -96,7 +121,7 @@ impl<'a> Story<'a> {
         use What::*;
         match *what {
             CallEnded { call, .. } => {
-                self.calls.get(call as usize).map(|&(server, about, _)| (server, about))
+                self.calls.get(call as usize).map(|call| (call.server, call.about))
             }
             CallSent { server, about, .. }
             | FaultHit { server, about, .. }
@@ -113,17 +138,6 @@ impl<'a> Story<'a> {
             | Leaked { server, .. } => Some((server, None)),
             _ => None,
         }
-    }
-
-    /// The indices of the events that show `violation`. The last is where it went wrong.
-    pub fn quoted(&self, violation: &Violation) -> Vec<usize> {
-        violation.events[violation.events.len().saturating_sub(MAX_QUOTED)..].to_vec()
-    }
-
-    /// Those events in words: when, and what.
-    pub fn quote(&self, violation: &Violation) -> Vec<(String, String)> {
-        let events = self.quoted(violation).into_iter().map(|index| &self.history.events[index]);
-        events.map(|event| (moment(event.at), self.tell(event))).collect()
     }
 
     pub fn subject(&self, server: ServerId) -> String {
@@ -206,14 +220,23 @@ impl<'a> Story<'a> {
                 format!("server {server} calls the store{}", self.about(*about))
             }
             CallEnded { call, fate } => {
-                let (server, about, _) = self.calls[*call as usize];
-                format!("server {server}'s store call{} {}", self.about(about), fate_of_call(*fate))
+                let Call { server, about, .. } = self.call(*call);
+                let fate = if self.is_trouble(*call) { *fate } else { Fate::Replied };
+                format!("server {server}'s store call{} {}", self.about(about), fate_of_call(fate))
             }
             SubscribeSent { server } => format!("server {server} asks to listen"),
             Subscribed { server } => format!("server {server} is listening"),
             Unsubscribed { server } => format!("server {server} loses a listening connection"),
+            Announced { server, about: None, within: None } => {
+                format!(
+                    "server {server} publishes a message that names no key, as a heartbeat does"
+                )
+            }
             Announced { server, about, .. } => {
-                format!("server {server} announces an ending{}", self.about(*about))
+                format!("server {server} publishes a notification{}", self.about(*about))
+            }
+            Notified { server, about: None, forged: false, .. } => {
+                format!("server {server} hears a message that names no key, as a heartbeat does")
             }
             Notified { server, about, count, forged } => {
                 let noun = if *forged { "forged notification" } else { "notification" };

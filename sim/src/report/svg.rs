@@ -20,10 +20,15 @@ impl Picture {
     /// For a page, which brings the styles.
     pub fn inline(&self) -> Markup {
         html! {
-            div.scroll tabindex="0" role="group" aria-label=(self.label) {
-                svg.chart role="img" aria-label=(self.label) viewBox={ "0 0 " (WIDTH) " " (self.height) } {
-                    (self.shapes)
-                }
+            div.scroll tabindex="0" role="group" aria-label=(self.label) { (self.fitted(WIDTH)) }
+        }
+    }
+
+    /// The same for shapes that are `width` wide, scaled to the room that there is.
+    pub fn fitted(&self, width: i32) -> Markup {
+        html! {
+            svg.chart role="img" aria-label=(self.label) viewBox={ "0 0 " (width) " " (self.height) } {
+                (self.shapes)
             }
         }
     }

@@ -6,7 +6,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::checks::CheckCounts;
+use super::grouping::Symptoms;
 use super::histogram::Histogram;
+use super::waiting::NotifierFaults;
 use super::{Run, text};
 use crate::history::{What, WorldKind};
 use crate::judge::{NotifierState, Situation, Verdict};
@@ -50,6 +52,10 @@ pub(super) struct Tally {
     /// Fewer than `runs` if some come from an idemlab that did not count checks.
     #[serde(default)]
     pub runs_with_checks: u64,
+    #[serde(default)]
+    pub symptoms: Symptoms,
+    #[serde(default)]
+    pub notifier_faults: NotifierFaults,
 }
 
 impl Tallies {
@@ -107,7 +113,9 @@ impl Tally {
         (self.runs == 0 || self.runs_with_checks > 0).then_some(&self.checks)
     }
 
-    fn add(&mut self, Run { history, judgement, .. }: &Run) {
+    fn add(&mut self, run @ Run { history, judgement, .. }: &Run) {
+        self.symptoms.add(&judgement.violations);
+        self.notifier_faults.add(run);
         let sent = history.events.iter().filter(|event| matches!(event.what, What::Sent { .. }));
         self.runs += 1;
         self.runs_with_checks += 1;
@@ -127,6 +135,8 @@ impl Tally {
     }
 
     fn merge(&mut self, other: &Self) {
+        self.symptoms.merge(&other.symptoms);
+        self.notifier_faults.merge(other.notifier_faults);
         self.runs += other.runs;
         self.runs_with_checks += other.runs_with_checks;
         self.checks.add(&other.checks.0);

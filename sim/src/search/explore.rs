@@ -84,7 +84,7 @@ impl Exploration<'_> {
             let is_idle = self.candidates(base, pair).is_empty();
             let idle = || "no notifier fault applies; `--faults all` places the others".to_owned();
             match self.target.obstacle(base, pair).or_else(|| is_idle.then(idle)) {
-                Some(reason) => report.skip(base, pair, reason),
+                Some(reason) => report.skip_for(self.target.fleet(), base, pair, reason),
                 None => firsts.extend(self.visit(
                     &Node { base, pair, placed: Vec::new(), is_distinct: true },
                     &mut report,
@@ -111,7 +111,9 @@ impl Exploration<'_> {
         let selector = [&node.base.name, "--depth", &depth, "--faults", self.faults.name()];
         run.rerun = self.target.command("explore", &selector, node.pair);
         let has_failed = run.judgement.verdict == Verdict::Fail;
-        run.shrunk = has_failed.then(|| scenario.to_toml());
+        if has_failed {
+            self.target.attach_shrunk(&mut run, &scenario)?;
+        }
         let mut next = Vec::new();
         if !has_failed && node.is_distinct && node.placed.len() < self.depth {
             for place in places(&run.history) {

@@ -27,7 +27,7 @@ use std::sync::Arc;
 use crate::history::{History, WorldKind};
 use crate::judge::judge;
 use crate::mutants::Mutant;
-use crate::report::{Report, Run};
+use crate::report::{Report, Run, SHRUNK_FILE};
 use crate::scenario::Scenario;
 use crate::simulated::{self, Breakdown, Postgres};
 use crate::subject::Implementation;
@@ -102,6 +102,16 @@ impl Target {
         Ok(Run::new(history, judgement, self.command("sim", selector, pair)))
     }
 
+    /// Gives `run` the scenario that it was shrunk to, and a run of that.
+    pub fn attach_shrunk(&self, run: &mut Run, shrunk: &Scenario) -> Result<(), Breakdown> {
+        let (setup, text) = (&run.history.setup, shrunk.to_toml());
+        // As its command will, it plays what the file holds.
+        let saved = Scenario::parse(&format!("{}, shrunk", setup.scenario), &text);
+        let shrunk_run = self.run(saved.as_ref().unwrap_or(shrunk), setup.pair, &[SHRUNK_FILE])?;
+        (run.shrunk, run.shrunk_run) = (Some(text), Some(Box::new(shrunk_run)));
+        Ok(())
+    }
+
     /// Runs each of `scenarios` on each of `pairs` where it applies.
     pub fn run_named(
         &self,
@@ -124,7 +134,7 @@ impl Target {
             scenarios.iter().flat_map(|scenario| pairs.iter().map(move |&pair| (scenario, pair)));
         pool.work_through("sim", cases, |(scenario, pair), report| {
             match self.obstacle(scenario, pair) {
-                Some(reason) => report.skip(scenario, pair, reason),
+                Some(reason) => report.skip_for(self.fleet(), scenario, pair, reason),
                 None => report.add(revise(self.run(scenario, pair, &[&scenario.name])?)),
             }
             Ok(())

@@ -5,6 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::{Pool, Target, Twins, shrink};
+use crate::judge::{Cause, Violation};
 use crate::report::{Report, Run, trace_hash};
 use crate::scenario::Scenario;
 use crate::simulated::Breakdown;
@@ -49,10 +50,12 @@ pub struct Sweep<'a> {
     target: &'a Target,
     pairs: &'a [Pair],
     is_against_model: bool,
-    /// The lowest seed that broke each rule. Only these are shrunk, so the cost has a bound.
-    to_shrink: Mutex<BTreeMap<Rule, Played>>,
+    /// The lowest seed for each rule and likeliest cause. No other is shrunk, so the cost has a bound.
+    to_shrink: Mutex<Failures>,
     shrinks: bool,
 }
+
+type Failures = BTreeMap<(Rule, Option<Cause>), Played>;
 
 struct Played {
     seed: u64,
@@ -84,7 +87,7 @@ impl<'a> Sweep<'a> {
         let mut report =
             pool.work_through("sim", wanted, |seed, report| self.run_seed(seed, report))?;
 
-        let failures = std::mem::take(&mut *self.failures());
+        let failures = distinct(std::mem::take(&mut *self.failures()), &mut report);
         let quietly = Pool { fail_fast: false, on_progress: &|| {}, stop: None, ..*pool };
         report.merge(quietly.work_through(
             "sim",
@@ -95,8 +98,9 @@ impl<'a> Sweep<'a> {
                     .then(|| shrink(self.target, &scenario, pair, rule))
                     .transpose();
                 // The failure is reported even if shrinking it breaks down.
-                let outcome =
-                    shrunk.map(|shrunk| run.shrunk = shrunk.map(|it| it.scenario.to_toml()));
+                let outcome = shrunk.and_then(|shrunk| {
+                    shrunk.map_or(Ok(()), |it| self.target.attach_shrunk(&mut run, &it.scenario))
+                });
                 report.add(run);
                 outcome
             },
@@ -109,7 +113,7 @@ impl<'a> Sweep<'a> {
         Ok(report)
     }
 
-    fn failures(&self) -> std::sync::MutexGuard<'_, BTreeMap<Rule, Played>> {
+    fn failures(&self) -> std::sync::MutexGuard<'_, Failures> {
         self.to_shrink.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -152,13 +156,37 @@ impl<'a> Sweep<'a> {
 
     /// Gives back whichever run is not to be shrunk.
     fn keep_if_lowest_failure(&self, played: Played) -> Option<Played> {
-        let judgement = &played.run.judgement;
-        let broken = judgement.violations.iter().find(|violation| violation.known.is_none());
-        let Some(rule) = broken.map(|violation| violation.rule) else { return Some(played) };
+        let Some(broken) = played.broken() else { return Some(played) };
+        let kind = (broken.rule, broken.causes.first().copied());
         let mut failures = self.failures();
-        match failures.get(&rule) {
+        match failures.get(&kind) {
             Some(lowest) if lowest.seed < played.seed => Some(played),
-            _ => failures.insert(rule, played),
+            _ => failures.insert(kind, played),
         }
     }
+}
+
+impl Played {
+    fn broken(&self) -> Option<&Violation> {
+        self.run.judgement.violations.iter().find(|violation| violation.known.is_none())
+    }
+}
+
+/// The lowest failure of each rule, and any other that those do not explain. The
+/// rest go into `report` as they are.
+fn distinct(failures: Failures, report: &mut Report) -> Vec<(Rule, Played)> {
+    let mut failures = Vec::from_iter(failures);
+    failures.sort_by_key(|(_, played)| played.seed);
+    let mut kept: Vec<(Rule, Played)> = Vec::new();
+    for ((rule, cause), played) in failures {
+        let causes = |it: &Played| it.broken().map(|it| it.causes.clone()).unwrap_or_default();
+        let is_alike = |(its_rule, other): &(Rule, Played)| {
+            let its_causes = causes(other);
+            *its_rule == rule
+                && (cause.is_some_and(|cause| its_causes.contains(&cause))
+                    || its_causes.first().is_some_and(|first| causes(&played).contains(first)))
+        };
+        if kept.iter().any(is_alike) { report.add(played.run) } else { kept.push((rule, played)) }
+    }
+    kept
 }

@@ -28,6 +28,7 @@ pub struct Twins {
     pub none: Run,
     /// What each of the three played.
     workloads: [Scenario; 3],
+    seed: u64,
 }
 
 /// What the twins have in common, and what not.
@@ -39,6 +40,8 @@ pub struct Comparison {
     pub compared: u64,
     /// What differs, in sentences. Empty if the claim held.
     pub differences: Vec<String>,
+    /// The names of the requests for the first key that differs.
+    pub requests: Vec<String>,
 }
 
 impl Twins {
@@ -68,6 +71,7 @@ impl Twins {
             faulty: run("faulty", &faulty, notifier)?,
             none: run("polling", &faultless, Notifier::None)?,
             workloads: [faultless.clone(), faulty, faultless],
+            seed,
         })
     }
 
@@ -110,6 +114,11 @@ impl Twins {
             let lateness =
                 twins.last().and_then(|(_, history, faulty)| faulty[key].lateness(history));
             comparison.differences.extend(lateness);
+            if comparison.requests.is_empty() && !comparison.differences.is_empty() {
+                comparison
+                    .requests
+                    .extend(baseline.visits.iter().map(|visit| visit.name.to_owned()));
+            }
         }
         comparison
     }
@@ -117,7 +126,7 @@ impl Twins {
     /// Adds the comparison and the runs to a sweep's report, but for any run that broke a rule.
     /// Those are given back with their scenarios, to be shrunk.
     pub fn add_to(self, report: &mut Report) -> Vec<(Run, Scenario)> {
-        let Comparison { keys, compared, differences } = self.compare();
+        let Comparison { keys, compared, differences, requests } = self.compare();
         let runs = [self.healthy, self.faulty, self.none];
         let rerun = &runs[0].rerun;
         report.count("twin_workloads", 1);
@@ -127,8 +136,8 @@ impl Twins {
         // A broken rule says the same thing better.
         if !runs.iter().any(has_failed) {
             if let Some(difference) = differences.first() {
-                report.fail(format!("twins differ: {difference}: {rerun}"));
-                runs.into_iter().for_each(|run| report.add_as_evidence(run));
+                let failure = format!("twins differ: {difference}: {rerun}");
+                report.add_differing_twins(self.seed, &failure, &requests, runs);
                 return Vec::new();
             }
             if compared * 2 < keys {

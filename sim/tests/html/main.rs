@@ -16,7 +16,12 @@ use serde_json::json;
 
 type Test = fn(&mut Browser, &Path);
 
-const TESTS: [(&str, Test); 3] = [
+const TESTS: [(&str, Test); 5] = [
+    (
+        "a_phone_shows_the_lanes_the_failure_and_headings",
+        a_phone_shows_the_lanes_the_failure_and_headings,
+    ),
+    ("nothing_covers_the_keyboards_focus", nothing_covers_the_keyboards_focus),
     (
         "hostile_text_stays_text_and_nothing_is_fetched",
         hostile_text_stays_text_and_nothing_is_fetched,
@@ -135,4 +140,52 @@ fn the_keyboard_leads_from_the_matrix_to_a_runs_events(browser: &mut Browser, ou
     assert_eq!(browser.evaluate(tells_events), false);
     choose(browser, "summary");
     assert_eq!(browser.evaluate(tells_events), true);
+}
+
+fn resize(browser: &mut Browser, width: u32, height: u32) {
+    let metrics =
+        json!({ "width": width, "height": height, "deviceScaleFactor": 1, "mobile": false });
+    browser.call("Emulation.setDeviceMetricsOverride", metrics);
+}
+
+/// A report whose matrix is longer than a screen.
+fn save_long_report(out: &Path) {
+    let mut report = report::Report::new("sim");
+    report.add(sample::failed("twice", terms::Rule::RunOnce, 0));
+    (0..20).for_each(|n| report.add(sample::passed(&format!("theme/scenario-{n}"))));
+    report.save(out).unwrap();
+}
+
+fn a_phone_shows_the_lanes_the_failure_and_headings(browser: &mut Browser, out: &Path) {
+    resize(browser, 360, 640);
+    for page in pages(out) {
+        browser.open(&page);
+        let overflow = "document.documentElement.scrollWidth - innerWidth";
+        assert!(browser.evaluate(overflow).as_i64() <= Some(0), "{page:?} scrolls sideways");
+    }
+    save_long_report(out);
+    browser.open(&out.join("index.html"));
+    let in_view = "[...document.querySelectorAll('.timeline :is(text.strong, .pin.last text)')].filter(it => {
+        const box = it.getBoundingClientRect();
+        return box.height >= 10 && box.left >= 0 && box.right <= innerWidth;
+    }).map(it => it.textContent)";
+    assert_eq!(browser.evaluate(in_view), json!(["2", "first", "duplicate"]));
+    let heading = "document.querySelectorAll('.matrix a')[15].scrollIntoView(),
+        document.elementFromPoint(innerWidth / 2, 10).closest('th').textContent";
+    assert_eq!(browser.evaluate(heading), "postgres+valkey");
+}
+
+fn nothing_covers_the_keyboards_focus(browser: &mut Browser, out: &Path) {
+    save_long_report(out);
+    for width in [360, 1200] {
+        resize(browser, width, 300);
+        browser.open(&out.join("index.html"));
+        // Going backwards is what brings a cell to the top, where the matrix's headings are.
+        let covered = "[...document.querySelectorAll('.matrix a')].reverse().filter(link => {
+            link.focus();
+            const box = link.getBoundingClientRect();
+            return document.elementFromPoint(box.left + box.width / 2, box.top + 1) !== link;
+        }).length";
+        assert_eq!(browser.evaluate(covered), 0, "at a width of {width}");
+    }
 }

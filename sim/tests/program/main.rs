@@ -3,6 +3,7 @@
 mod authors;
 mod commands;
 mod exemptions;
+mod findings;
 mod input;
 mod limits;
 mod manual;

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 
 use bytes::{Bytes, BytesMut};
 
-use super::{Conditions, Dialect, Effects, Frame, Meaning, Request, Role};
+use super::{Conditions, Dialect, Effects, Frame, Meaning, Quoted, Request, Role};
 use crate::faults::keys::Keys;
 use crate::history::About;
 use crate::wire::WireError;
@@ -51,6 +51,10 @@ impl Dialect for Plain {
         let bytes = buffer.split().freeze();
         let frame = Frame { bytes, meaning: Meaning::Unknown, effects: Effects::default() };
         Ok(Some(frame).filter(|frame| !frame.bytes.is_empty()))
+    }
+
+    fn quote_reply(&self, _: &Bytes) -> Option<Quoted> {
+        None
     }
 
     fn notification(&self, _: &str) -> Bytes {

@@ -47,7 +47,8 @@ impl Transcriber {
     /// Notes that `quote` is what was sent at the event with index `event`.
     pub fn sent(&mut self, recorder: &Recorder, event: usize, quote: &Quote) {
         recorder.transcribe(|transcript| {
-            if transcript.statements.len() >= MAX_STATEMENTS {
+            let is_empty = quote.sources.is_empty() && quote.values.is_empty();
+            if is_empty || transcript.statements.len() >= MAX_STATEMENTS {
                 return;
             }
             // The recorder may have dropped all that came before.

@@ -31,14 +31,10 @@ impl Case<'_> {
     }
 }
 
-/// Shows the request as a sentence first names it.
+/// Shows the request by its name. When and where it was sent is for a violation's events to say.
 impl std::fmt::Display for Exchange<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self.server {
-            HARNESS => write!(f, "`{}` (planted by the harness)", self.name),
-            server => {
-                write!(f, "`{}` (sent to server {server} at {})", self.name, Ms(self.sent.at))
-            }
-        }
+        let origin = if self.server == HARNESS { " (planted by the harness)" } else { "" };
+        write!(f, "`{}`{origin}", self.name)
     }
 }

@@ -1,6 +1,7 @@
 //! Two runs that cannot both have had the key.
 
 use super::{Claim, KeyHistory};
+use crate::judge::Cause;
 use crate::judge::case::{Case, Closing, Injection, Outcome};
 use crate::judge::finding::Finding;
 use crate::judge::time::{Ms, NEVER};
@@ -96,6 +97,7 @@ impl DoubleRun<'_, '_> {
                 .sure_ending()
                 .is_some_and(|it| it.stores && it.window.to < second.request.sent.at);
         Finding::new(rule, second.request, started, message)
+            .because(Cause::NotHeld)
             .with_claim(first)
             .wrong_record()
             .beyond_if(was_left)

@@ -4,6 +4,7 @@
 //! or that ends in a conflict, was *missed*.
 
 use super::{Claim, Freed, KeyHistory};
+use crate::judge::Cause;
 use crate::judge::allowance::Kind;
 use crate::judge::case::{Call, Case, Exchange, Outcome};
 use crate::judge::finding::Finding;
@@ -200,9 +201,34 @@ impl<'c> KeyHistory<'c> {
         let message = format!("{request} {}, though {state}{due}{why}", case.fate(request));
         let finding = Finding::new(rule, request, case.resolved(request), message);
         let finding = before.into_iter().fold(finding, Finding::with_claim);
+        let finding = finding.because(self.cause(case, rule, vacancy));
         if rule.is_correctness() { finding.wrong_record() } else { finding.trusting_the_record() }
             .timed_if(!(vacancy.is_refused && vacancy.is_on_arrival()))
             .beyond_if(before.is_none() && self.lost_own_claim(request))
+    }
+
+    /// The plainest bug that makes a request miss `vacancy`, and so break `rule`.
+    fn cause(&self, case: &Case<'_>, rule: Rule, vacancy: &Vacancy<'_>) -> Cause {
+        let freed = self.before(vacancy).map(|claim| claim.freed().1);
+        match rule {
+            Rule::Isolation => Cause::SharedIdentity,
+            Rule::Unhindered => Cause::AwaitsNotifier,
+            Rule::Mismatch => Cause::MismatchWaits,
+            Rule::StoredBeforeAnswer => Cause::NotReplayed,
+            Rule::Expiry if freed == Some(Freed::Released) => Cause::NotReleased,
+            Rule::Expiry => Cause::NeverExpires,
+            Rule::HonestConflict if self.lost_own_claim(vacancy.request) => Cause::LosesToItself,
+            Rule::HonestConflict if freed.is_none() || vacancy.is_on_arrival() => {
+                Cause::FalseConflict
+            }
+            Rule::HonestConflict => Cause::NoLastTry,
+            Rule::Takeover if self.before(vacancy).is_some_and(|it| it.lock.is_some()) => {
+                Cause::LockOutlivesHolder
+            }
+            _ if !vacancy.has_asked(case) => Cause::NoPoll,
+            Rule::Takeover => Cause::NoTakeover,
+            _ => Cause::IgnoresStore,
+        }
     }
 }
 

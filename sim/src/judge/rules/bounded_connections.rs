@@ -4,6 +4,7 @@
 //! A check is a server whose store was slow or overloaded, which is when connections pile up.
 
 use super::Log;
+use crate::judge::Cause;
 use crate::judge::allowance::Kind;
 use crate::judge::case::Case;
 use crate::judge::finding::Finding;
@@ -40,11 +41,11 @@ pub(super) fn check<'c>(case: &'c Case<'c>, _: &[KeyHistory<'c>], log: &mut Log)
             log.report(excess.map(|Excess { from, to, peak }| {
                 let message = format!(
                     "server {server} had more than {limit} connections at {database} from {} to {}, and {peak} \
-                     at most; a statement that is given up on must be cancelled, or its backend stays",
+                     at most",
                     Ms(from.at),
                     Ms(to.at),
                 );
-                Finding::of_server(Rule::BoundedConnections, server, from, message).timed().beyond_if(true)
+                Finding::of_server(Rule::BoundedConnections, server, from, message).because(Cause::ConnectionsPileUp).timed().beyond_if(true)
             }));
         }
     }

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::Log;
+use crate::judge::Cause;
 use crate::judge::allowance::Kind;
 use crate::judge::case::{Case, Exchange};
 use crate::judge::finding::Finding;
@@ -80,11 +81,13 @@ fn spinning(case: &Case<'_>, keys: &[KeyHistory<'_>], server: ServerId) -> Optio
     let excess = |account: &Account, what: String| {
         let allowed = account.operations.saturating_mul(2 * width);
         let message = format!(
-            "server {server} made {} store calls {what}, where its polls and wakes account for {allowed} at most; \
-             if it is meant to poll that often, its profile needs a lower `max_poll`",
+            "server {server} made {} store calls {what}, where its polls and wakes account for {allowed} at most",
             account.calls,
         );
-        Some(Finding::of_server(Rule::BoundedLoad, server, account.last_call?, message))
+        Some(
+            Finding::of_server(Rule::BoundedLoad, server, account.last_call?, message)
+                .because(Cause::Spins),
+        )
     };
     let is_excess =
         |account: &Account| account.calls > account.operations.saturating_mul(2 * width);
@@ -138,13 +141,13 @@ fn hammering(case: &Case<'_>, server: ServerId) -> impl Iterator<Item = Finding>
             let allowed = MAX_SUBSCRIBES + traffic.arrivals.during(span(first.at, first.at + SUBSCRIBE_WINDOW)) as usize;
             let last = *attempts.get(index + allowed).filter(|last| last.at - first.at <= SUBSCRIBE_WINDOW)?;
             let message = format!(
-                "server {server} asked to listen {} times from {} to {} while it was being refused; \
-                 a listener must back off, to {MAX_SUBSCRIBES} times in 10 s at most",
+                "server {server} asked to listen {} times from {} to {} while it was being refused, \
+                 where the limit is {MAX_SUBSCRIBES} times in 10 s",
                 allowed + 1,
                 Ms(first.at),
                 Ms(last.at),
             );
-            Some(Finding::of_server(Rule::BoundedLoad, server, last, message).with_event(first).beyond_if(true))
+            Some(Finding::of_server(Rule::BoundedLoad, server, last, message).because(Cause::ListenerSpins).with_event(first).beyond_if(true))
         })
     })
 }

@@ -4,6 +4,7 @@
 //! A check is a request that waited to the end, or that met a slow or failing store.
 
 use super::Log;
+use crate::judge::Cause;
 use crate::judge::allowance::{Allowance, Kind};
 use crate::judge::case::{Case, Exchange, Outcome};
 use crate::judge::finding::Finding;
@@ -25,6 +26,7 @@ pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut L
         let wait = limit.unwrap_or(case.limits(request.server).wait);
         let finding = |at, message, due: &Due| {
             Finding::new(Rule::Deadline, request, at, message)
+                .because(due.store_deadline.map_or(Cause::WaitsTooLong, |_| Cause::NoStoreDeadline))
                 .timed()
                 .beyond_if(due.store_deadline.is_some())
         };

@@ -5,6 +5,7 @@
 
 use super::Log;
 use crate::history::RequestId;
+use crate::judge::Cause;
 use crate::judge::case::{Case, Outcome};
 use crate::judge::finding::Finding;
 use crate::judge::key::{Claim, KeyHistory};
@@ -46,7 +47,11 @@ fn without_work(case: &Case<'_>, key: &KeyHistory<'_>, claim: &Claim<'_>) -> Opt
         case.answer(told),
         claim.request.name
     );
-    Some(Finding::new(Rule::ExactlyOnce, told, told.closed, message))
+    Some(Finding::new(Rule::ExactlyOnce, told, told.closed, message).because(if own.is_some() {
+        Cause::AnswersUncommitted
+    } else {
+        Cause::RecordWithoutWork
+    }))
 }
 
 fn with_nothing_to_store(claim: &Claim<'_>, read: Moment) -> Option<Finding> {
@@ -57,7 +62,10 @@ fn with_nothing_to_store(claim: &Claim<'_>, read: Moment) -> Option<Finding> {
         (_, None) => "its handler threw".to_owned(),
         (_, Some(response)) => format!("its status {} frees the key", response.status),
     };
-    Some(about(claim, run.ended.unwrap_or(read), format!("was committed with no response: {why}")))
+    Some(
+        about(claim, run.ended.unwrap_or(read), format!("was committed with no response: {why}"))
+            .because(Cause::FailedRunCommits),
+    )
 }
 
 /// Two commits need two records, so one of the keys must have ended before the other began.
@@ -74,7 +82,12 @@ fn repeated(case: &Case<'_>, claim: &Claim<'_>, committed: &[&Claim<'_>]) -> Opt
         Ms(earlier.key_end.from)
     );
     let is_within_ttl = claim.last_granted < earlier.request.sent.at + case.ttl - case.drift;
-    Some(about(claim, started, what).with_claim(earlier).timed_if(!is_within_ttl))
+    Some(
+        about(claim, started, what)
+            .because(Cause::WorkWithoutRecord)
+            .with_claim(earlier)
+            .timed_if(!is_within_ttl),
+    )
 }
 
 /// A later request that found no response, while that of the committed work had to be there.
@@ -91,5 +104,9 @@ fn not_stored(case: &Case<'_>, key: &KeyHistory<'_>, claim: &Claim<'_>) -> Optio
         claim.request,
         Ms(committed_by)
     );
-    Some(Finding::new(Rule::ExactlyOnce, later, case.resolved(later), message).timed())
+    Some(
+        Finding::new(Rule::ExactlyOnce, later, case.resolved(later), message)
+            .because(Cause::WorkWithoutRecord)
+            .timed(),
+    )
 }

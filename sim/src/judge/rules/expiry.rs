@@ -4,6 +4,7 @@
 
 use super::Log;
 use crate::history::Record;
+use crate::judge::Cause;
 use crate::judge::case::{Case, Exchange};
 use crate::judge::finding::Finding;
 use crate::judge::key::{Claim, Freed, KeyHistory, Vacancy};
@@ -18,9 +19,11 @@ pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut L
             key.false_mismatches().filter_map(|(request, before)| Some((request, before?)));
         let answers = key.replays(case).chain(refusals);
         log.report(answers.filter_map(|(request, source)| outlived(case, request, source)));
-        log.report(key.missed().filter(|vacancy| is_kept_out(case, key, vacancy)).map(|vacancy| {
-            key.finding(case, Rule::Expiry, vacancy, "; a key that is free must run again")
-        }));
+        log.report(
+            key.missed()
+                .filter(|vacancy| is_kept_out(case, key, vacancy))
+                .map(|vacancy| key.finding(case, Rule::Expiry, vacancy, "")),
+        );
     }
     for &(at, request, record) in &case.facts.inspections {
         log.count(None);
@@ -52,7 +55,12 @@ fn is_kept_out(case: &Case<'_>, key: &KeyHistory<'_>, vacancy: &Vacancy<'_>) -> 
         claim.key_end.to < vacancy.during.from
             || matches!(claim.freed().1, Freed::Released | Freed::KeyEnded)
     };
+    // One that got a different request's response was let in, and is `mismatch`'s to judge.
+    let is_misled = key
+        .replays(case)
+        .any(|(request, source)| request.id == vacancy.request.id && !source.is_for(request));
     key.before(vacancy).is_some_and(is_gone)
+        && !is_misled
         && !key.has_met_rival(vacancy)
         && vacancy.has_asked(case)
 }
@@ -76,6 +84,7 @@ fn outlived(case: &Case<'_>, request: &Exchange<'_>, source: &Claim<'_>) -> Opti
     let message = format!("{request} {}, though {why}", case.answer(request));
     Some(
         Finding::new(Rule::Expiry, request, request.closed, message)
+            .because(if is_released { Cause::NotReleased } else { Cause::NeverExpires })
             .with_claim(source)
             .wrong_record(),
     )
@@ -94,6 +103,6 @@ fn endless(
             "the record of {request} had no end at {}, so its key would never expire",
             Ms(at.at)
         );
-        Finding::new(Rule::Expiry, request, at, message)
+        Finding::new(Rule::Expiry, request, at, message).because(Cause::NeverExpires)
     })
 }

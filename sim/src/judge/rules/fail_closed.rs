@@ -4,6 +4,7 @@
 
 use super::Log;
 use crate::history::Fate;
+use crate::judge::Cause;
 use crate::judge::case::{Case, Exchange, Injection};
 use crate::judge::finding::Finding;
 use crate::judge::key::KeyHistory;
@@ -49,7 +50,11 @@ fn unprotected(
         None => return None,
     };
     let message = format!("{request} ran at {}, though {why}", Ms(started.at));
-    Some(Finding::new(Rule::FailClosed, request, started, message).corrupting())
+    Some(
+        Finding::new(Rule::FailClosed, request, started, message)
+            .because(Cause::FailsOpen)
+            .corrupting(),
+    )
 }
 
 /// The only reply that the server had was a whole lease in coming, so it says nothing of who holds
@@ -64,13 +69,16 @@ fn on_a_late_claim(case: &Case<'_>, request: &Exchange<'_>) -> Option<Finding> {
     let (sent, ended) = replied.next().filter(|_| replied.next().is_none())?;
     let took = ended.at - sent.at;
     let message = format!(
-        "{request} ran at {} on a claim whose reply took {}, though its lease was {}; with \
-         `confirms_late_claims`, it must claim again first",
+        "{request} ran at {} on a claim whose reply took {}, though its lease was {}",
         Ms(started.at),
         Ms(took),
         Ms(case.lease),
     );
-    let finding = || Finding::new(Rule::FailClosed, request, started, message).with_event(ended);
+    let finding = || {
+        Finding::new(Rule::FailClosed, request, started, message)
+            .because(Cause::LateClaim)
+            .with_event(ended)
+    };
     (took > case.lease + case.drift).then(|| finding().beyond_if(true).timed())
 }
 

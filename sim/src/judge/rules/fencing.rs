@@ -3,6 +3,7 @@
 //! A check is such a run that ended, with a request afterwards to show what it left.
 
 use super::Log;
+use crate::judge::Cause;
 use crate::judge::case::{Case, Exchange, Outcome};
 use crate::judge::finding::Finding;
 use crate::judge::key::{Claim, DoubleRun, KeyHistory};
@@ -40,7 +41,7 @@ fn freed(case: &Case<'_>, key: &KeyHistory<'_>, twice: DoubleRun<'_, '_>) -> Opt
             Some((stale, stale.ending.filter(|ending| ending.window.meets(between))?))
         })?;
     let why = format!(
-        "; `{}`, which had lost the key, ended at {} and must not free its successor's record",
+        "; the handler of `{}`, which had the key before, ended at {}",
         stale.request.name,
         Ms(ending.began.at),
     );
@@ -60,14 +61,14 @@ fn overwritten(
     }
     let successor = key.runs().find(|claim| claim.granted.to == source.replaced)?;
     let message = format!(
-        "{request} {}, though {} had taken the key over by {}; the later ending of `{}` must not overwrite its record",
+        "{request} {}, though {} had taken the key over by {}",
         case.answer(request),
         successor.request,
         Ms(source.replaced),
-        source.request.name,
     );
     Some(
         Finding::new(Rule::Fencing, request, request.closed, message)
+            .because(Cause::StaleComplete)
             .with_claim(source)
             .with_claim(successor)
             .wrong_record(),

@@ -5,6 +5,7 @@
 //! still have kept it out.
 
 use super::Log;
+use crate::judge::Cause;
 use crate::judge::allowance::Kind;
 use crate::judge::case::{Case, Exchange};
 use crate::judge::finding::Finding;
@@ -54,13 +55,14 @@ fn check_retry(case: &Case<'_>, key: &KeyHistory<'_>, retry: &Exchange<'_>, log:
         let refused = claim.request;
         let message = format!(
             "{retry} {}, though nothing had run under its key: {refused} {}, and the store was back in \
-             time to free the key by {}; a claim that got no reply must be released",
+             time to free the key by {}",
             case.fate(retry),
             case.answer(refused),
             Ms(due),
         );
         let finding = Finding::new(Rule::FreesRefused, retry, resolved, message);
         log.report([finding
+            .because(Cause::KeepsAbandonedClaim)
             .with_claim(claim)
             .with_event(refused.closed)
             .trusting_the_record()

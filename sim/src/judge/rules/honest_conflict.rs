@@ -3,6 +3,7 @@
 //! A check is a conflict, or a waiter whose wait ran out after its key was completed or freed.
 
 use super::Log;
+use crate::judge::Cause;
 use crate::judge::case::{Case, Exchange};
 use crate::judge::finding::Finding;
 use crate::judge::key::{Claim, KeyHistory, Vacancy, last_try};
@@ -31,16 +32,11 @@ pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut L
         let is_dishonest = |it: &&Vacancy<'_>| {
             it.is_refused && (!it.is_overdue || key.before(it).is_none() || it.has_asked(case))
         };
-        log.report(key.missed().filter(is_dishonest).map(|vacancy| {
-            let why = if key.lost_own_claim(vacancy.request) {
-                "; a claim that is retried must not lose to itself"
-            } else if key.before(vacancy).is_some() && !vacancy.is_on_arrival() {
-                "; a waiter must try once more when its wait runs out"
-            } else {
-                ""
-            };
-            key.finding(case, Rule::HonestConflict, vacancy, why)
-        }));
+        log.report(
+            key.missed()
+                .filter(is_dishonest)
+                .map(|vacancy| key.finding(case, Rule::HonestConflict, vacancy, "")),
+        );
     }
 }
 
@@ -66,5 +62,6 @@ fn too_early(case: &Case<'_>, key: &KeyHistory<'_>, request: &Exchange<'_>) -> O
         };
         let message = format!("{request} {answer}, after only {waited} of {wait}");
         Finding::new(Rule::HonestConflict, request, request.closed, message)
+            .because(Cause::GivesUpEarly)
     })
 }

@@ -3,6 +3,7 @@
 //! A check is a request that was served after one with another identity had run.
 
 use super::Log;
+use crate::judge::Cause;
 use crate::judge::case::protocol::Key;
 use crate::judge::case::{Case, Exchange, Outcome};
 use crate::judge::finding::Finding;
@@ -43,7 +44,9 @@ fn are_apart(a: &Exchange<'_>, b: &Exchange<'_>) -> bool {
 fn wrong_answer(case: &Case<'_>, request: &Exchange<'_>) -> Option<Finding> {
     let finding = |why: String| {
         let message = format!("{request} {}, though {why}", case.answer(request));
-        Finding::new(Rule::Isolation, request, request.closed, message).corrupting()
+        Finding::new(Rule::Isolation, request, request.closed, message)
+            .because(Cause::SharedIdentity)
+            .corrupting()
     };
     let behaviour = case.behaviour(request.server);
     let is_refusal =
@@ -73,7 +76,12 @@ fn refused_for_another(
         namesake(case, key, request.life()).filter(|it| it.fingerprint != request.fingerprint)?;
     let (answer, why) = (case.answer(request), difference(request, other));
     let message = format!("{request} {answer}, as if for {other}, though {why}");
-    Some(Finding::new(Rule::Isolation, request, request.closed, message).with(other).corrupting())
+    Some(
+        Finding::new(Rule::Isolation, request, request.closed, message)
+            .because(Cause::SharedIdentity)
+            .with(other)
+            .corrupting(),
+    )
 }
 
 /// A request that waited, with nothing on its own key to wait for.

@@ -4,6 +4,7 @@
 //! A check is a retry that came after that, of a request whose save had met a setback.
 
 use super::Log;
+use crate::judge::Cause;
 use crate::judge::allowance::Kind;
 use crate::judge::case::{Case, Outcome};
 use crate::judge::finding::Finding;
@@ -56,12 +57,13 @@ fn check_retries(
         if is_lost && waiver.is_none() {
             let message = format!(
                 "{retry} {}, though the client of {holder} had its response at {}, its server lived, and \
-                 the store was back in time to save it by {}; a save that failed must be tried again",
+                 the store was back in time to save it by {}",
                 case.fate(retry),
                 Ms(holder.closed.at),
                 Ms(due),
             );
-            let finding = Finding::new(Rule::KeepsResponse, retry, resolved, message);
+            let finding = Finding::new(Rule::KeepsResponse, retry, resolved, message)
+                .because(Cause::DropsSave);
             log.report([finding.with_claim(claim).wrong_record().timed().beyond_if(true)]);
         }
     }

@@ -3,6 +3,7 @@
 //! A check is a request whose key is malformed, quoted, or as long as a key can be.
 
 use super::Log;
+use crate::judge::Cause;
 use crate::judge::case::protocol::{Key, MAX_KEY_LENGTH};
 use crate::judge::case::{Case, Exchange, Outcome};
 use crate::judge::finding::Finding;
@@ -47,7 +48,8 @@ fn misread(case: &Case<'_>, request: &Exchange<'_>) -> Option<Finding> {
         _ => return None,
     };
     let message = format!("{request} {}, though {why}", case.fate(request));
-    Some(Finding::new(Rule::KeySyntax, request, case.resolved(request), message))
+    let cause = if is_refused { Cause::GoodKeyRefused } else { Cause::BadKeyAccepted };
+    Some(Finding::new(Rule::KeySyntax, request, case.resolved(request), message).because(cause))
 }
 
 fn spelled_apart(case: &Case<'_>, twice: DoubleRun<'_, '_>) -> Option<Finding> {

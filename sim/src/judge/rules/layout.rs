@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use super::Log;
 use crate::history::{Octets, Record, Response};
+use crate::judge::Cause;
 use crate::judge::NotifierState;
 use crate::judge::allowance::Kind;
 use crate::judge::case::{Case, Exchange, protocol};
@@ -38,7 +39,11 @@ pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut L
             None => missing(key, request, at)?,
         };
         let message = format!("the record for {request}, read at {}, {flaw}", Ms(at.at));
-        Some(Finding::new(Rule::Layout, request, at, message).trusting_the_record())
+        Some(
+            Finding::new(Rule::Layout, request, at, message)
+                .because(Cause::WrongLayout)
+                .trusting_the_record(),
+        )
     }));
     log.report(malformed_payload(case).or_else(|| unheard(case, keys)));
 }
@@ -175,7 +180,7 @@ fn malformed_payload(case: &Case<'_>) -> Option<Finding> {
         "the payload `{shown}`, heard at {}, is not an identity in 64 lower-case hex digits",
         Ms(at.at)
     );
-    Some(Finding::of_server(Rule::Layout, 1, at, message))
+    Some(Finding::of_server(Rule::Layout, 1, at, message).because(Cause::WrongLayout))
 }
 
 /// An ending that was followed by a payload, but never by its identity. A payload alone proves
@@ -198,6 +203,11 @@ fn unheard(case: &Case<'_>, keys: &[KeyHistory<'_>]) -> Option<Finding> {
             "when {request} ended, the channel carried `{payload}` and never its identity {}",
             identity(request)?
         );
-        is_owed.then(|| Finding::new(Rule::Layout, request, at, message).with_claim(claim).timed())
+        is_owed.then(|| {
+            Finding::new(Rule::Layout, request, at, message)
+                .because(Cause::WrongLayout)
+                .with_claim(claim)
+                .timed()
+        })
     })
 }

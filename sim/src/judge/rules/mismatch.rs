@@ -4,6 +4,7 @@
 //! A check is a request that met the record of a different one.
 
 use super::Log;
+use crate::judge::Cause;
 use crate::judge::case::{Case, Exchange, Outcome};
 use crate::judge::finding::Finding;
 use crate::judge::key::{KeyHistory, Vacancy};
@@ -32,7 +33,9 @@ pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut L
                 "{request} {answer}, though they differ in their {part}, so it had to get {}",
                 status(request)
             );
-            Finding::new(Rule::Mismatch, request, request.closed, message).with_claim(source)
+            Finding::new(Rule::Mismatch, request, request.closed, message)
+                .because(Cause::NoFingerprint)
+                .with_claim(source)
         }));
         log.report(key.false_mismatches().map(|(request, _)| {
             let answer = case.answer(request);
@@ -42,7 +45,9 @@ pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut L
             };
             let message =
                 format!("{request} {answer}, though {why}{}", likely_reason(key, request));
-            Finding::new(Rule::Mismatch, request, request.closed, message).wrong_record()
+            Finding::new(Rule::Mismatch, request, request.closed, message)
+                .because(Cause::FalseMismatch)
+                .wrong_record()
         }));
         log.report(key.vacancies.iter().filter_map(|vacancy| kept_waiting(case, key, vacancy)));
         let is_prompt =
@@ -110,7 +115,9 @@ fn kept_waiting(case: &Case<'_>, key: &KeyHistory<'_>, vacancy: &Vacancy<'_>) ->
         Ms(rival.granted.to),
         case.behaviour(server).mismatch_status,
     );
-    let finding = Finding::new(Rule::Mismatch, request, resolved, message).with_claim(rival);
+    let finding = Finding::new(Rule::Mismatch, request, resolved, message)
+        .because(Cause::MismatchWaits)
+        .with_claim(rival);
     Some(match request.outcome {
         Outcome::Conflict => finding.wrong_record(),
         _ => finding.trusting_the_record().timed(),

@@ -4,6 +4,7 @@
 
 use super::Log;
 use crate::history::Fate;
+use crate::judge::Cause;
 use crate::judge::allowance::Kind;
 use crate::judge::case::{Case, Exchange, Outcome};
 use crate::judge::finding::Finding;
@@ -20,7 +21,7 @@ pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut L
             let why = match behaviour.holds_a_lock() {
                 true => format!("; a waiter must get a free lock within {max_poll}"),
                 false => {
-                    format!("; a waiter must poll, notifier or not, and at least every {max_poll}")
+                    format!(" (`max_poll` is {max_poll})")
                 }
             };
             key.finding(case, Rule::PollBound, vacancy, &why)
@@ -62,13 +63,14 @@ fn outwaited_itself(case: &Case<'_>, key: &KeyHistory<'_>, claim: &Claim<'_>) ->
     let retry = later.find(|call| call.about.is_some() && call.sent > lost)?.sent;
     let message = format!(
         "{request} ran only at {}, though it was alone on its key and reached the store at {}; \
-         the reply to its claim was lost at {}, and a claim that is retried must not lose to itself",
+         the reply to its claim was lost at {}",
         Ms(started.at),
         Ms(retry.at),
         Ms(lost.at),
     );
     Some(
         Finding::new(Rule::PollBound, request, started, message)
+            .because(Cause::LosesToItself)
             .with_event(lost)
             .timed()
             .beyond_if(true),

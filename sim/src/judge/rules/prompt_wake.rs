@@ -13,15 +13,8 @@ use crate::terms::Rule;
 
 pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut Log) {
     check_wakes(case, keys, log, Rule::PromptWake, |wake| {
-        let is_during_a_claim = wake.is_during_a_claim(case);
-        let why = if is_during_a_claim {
-            "; a wake that comes during a claim must be remembered"
-        } else {
-            ""
-        };
-        wake.outage(case)
-            .is_none()
-            .then(|| (format!("the notifier was healthy{why}"), is_during_a_claim))
+        let is_beyond = wake.is_during_a_claim(case);
+        wake.outage(case).is_none().then(|| ("the notifier was healthy".to_owned(), is_beyond))
     });
 }
 

@@ -5,6 +5,7 @@
 
 use super::Log;
 use super::prompt_wake::check_wakes;
+use crate::judge::Cause;
 use crate::judge::allowance::Kind;
 use crate::judge::case::Case;
 use crate::judge::finding::Finding;
@@ -45,7 +46,8 @@ fn check_gaps(case: &Case<'_>, server: ServerId, log: &mut Log) {
                 Ms(free),
                 Ms(within),
             );
-            let finding = Finding::of_server(Rule::Recovery, server, case.end, message);
+            let finding = Finding::of_server(Rule::Recovery, server, case.end, message)
+                .because(Cause::NoResubscribe);
             return log.report([finding.timed().beyond_if(was_silent(case, server, free))]);
         }
         if back.is_some() {

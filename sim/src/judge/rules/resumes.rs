@@ -5,6 +5,7 @@
 //! A check is a server's share of a load that went on for long enough on both sides of the faults.
 
 use super::Log;
+use crate::judge::Cause;
 use crate::judge::allowance::Kind;
 use crate::judge::case::{Case, Exchange, Load};
 use crate::judge::finding::Finding;
@@ -60,6 +61,7 @@ fn check_share(case: &Case<'_>, load: &Load<'_>, server: ServerId, log: &mut Log
         case.answer(failed),
     );
     log.report([Finding::of_server(Rule::Resumes, server, failed.closed, message)
+        .because(Cause::Backlog)
         .timed()
         .beyond_if(true)]);
     Some(())

@@ -3,6 +3,7 @@
 //! A check is a duplicate or a retry that came while an earlier run's record had to keep it out.
 
 use super::Log;
+use crate::judge::Cause;
 use crate::judge::allowance::{Allowance, Kind};
 use crate::judge::case::{Case, Closing, Exchange};
 use crate::judge::finding::Finding;
@@ -54,7 +55,12 @@ fn keeps_out(case: &Case<'_>, claim: &Claim<'_>, time: Time) -> Option<Option<Al
 fn ran_twice(case: &Case<'_>, request: &Exchange<'_>) -> Option<Finding> {
     let (first, again) = (case.run_of(request)?.started, request.rerun?);
     let message = format!("{request} ran twice, at {} and at {}", Ms(first.at), Ms(again.at));
-    Some(Finding::new(Rule::RunOnce, request, again, message).with_event(first).corrupting())
+    Some(
+        Finding::new(Rule::RunOnce, request, again, message)
+            .because(Cause::RunsTwice)
+            .with_event(first)
+            .corrupting(),
+    )
 }
 
 /// What happened between the two runs that may have cost the first its record.
@@ -65,13 +71,12 @@ fn circumstance(case: &Case<'_>, key: &KeyHistory<'_>, twice: DoubleRun<'_, '_>)
         request.outcome.is_refusal() && between.contains(request.closed.at)
     };
     match key.requests.iter().rfind(is_refused) {
-        _ if first.request.closing == Closing::Disconnected => {
-            "; a client that leaves must not cancel the save".to_owned()
+        _ if first.request.closing == Closing::Disconnected
+            && first.run.is_some_and(|run| run.replayed.is_none()) =>
+        {
+            format!("; the client of {} had hung up", first.request)
         }
-        Some(refused) => format!(
-            "; `{}` was refused in between, which must leave the record alone",
-            refused.name
-        ),
+        Some(refused) => format!("; `{}` was refused in between", refused.name),
         None if twice.ignores_other_servers(case, key) => format!(
             "; the library has no claim across servers: server {} did not know that server {} was \
              running the key",
@@ -98,14 +103,14 @@ fn cancelled(case: &Case<'_>, key: &KeyHistory<'_>, claim: &Claim<'_>) -> Option
         .find(|again| again.run.is_some_and(|run| run.started > abandoned))?;
     let started = again.run?.started;
     let message = format!(
-        "{} ran at {}, because the run of {request} was cancelled when its client left at {}; \
-         a client that leaves must cancel neither the handler nor the save",
+        "{} ran at {}, because the run of {request} was cancelled when its client left at {}",
         again.request,
         Ms(started.at),
         Ms(request.closed.at),
     );
     Some(
         Finding::new(Rule::RunOnce, again.request, started, message)
+            .because(Cause::ClientCancels)
             .with_claim(claim)
             .with_event(abandoned)
             .wrong_record()

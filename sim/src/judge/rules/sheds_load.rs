@@ -5,7 +5,8 @@
 //! A check is a load that had a store of limited capacity to itself, and was too much for it.
 
 use super::Log;
-use crate::judge::allowance::{Allowance, Cause, Kind};
+use crate::judge::Cause;
+use crate::judge::allowance::{self, Allowance, Kind};
 use crate::judge::case::{Case, Exchange, Injection, Load};
 use crate::judge::finding::Finding;
 use crate::judge::key::KeyHistory;
@@ -41,9 +42,12 @@ pub(super) fn check<'c>(case: &'c Case<'c>, _: &[KeyHistory<'c>], log: &mut Log)
         let waiver = overload.waiver(case);
         log.count(waiver);
         let why = goodput
-            .and_then(|percent| overload.waste(case, percent))
-            .or_else(|| overload.slow_refusals(case, refusing?));
-        log.report(why.filter(|_| waiver.is_none()).and_then(|why| overload.finding(case, &why)));
+            .and_then(|percent| Some((Cause::Backlog, overload.waste(case, percent)?)))
+            .or_else(|| Some((Cause::SlowRefusals, overload.slow_refusals(case, refusing?)?)));
+        log.report(
+            why.filter(|_| waiver.is_none())
+                .and_then(|(cause, why)| Some(overload.finding(case, &why)?.because(cause))),
+        );
     }
 }
 
@@ -90,7 +94,7 @@ impl<'c> Overload<'c> {
             let run = case.run_of(request).and_then(|run| Some(run.ended?.at - run.started.at));
             left.filter(|_| request.life().length() - run.unwrap_or(0) < 2 * deadline - SECOND)
         };
-        let other = faults.find(|it| it.cause != Cause::Fault(FaultKind::LimitCapacity));
+        let other = faults.find(|it| it.cause != allowance::Cause::Fault(FaultKind::LimitCapacity));
         other.or_else(|| self.load.requests(&case.facts).find_map(left_early))
     }
 
@@ -107,7 +111,7 @@ impl<'c> Overload<'c> {
         (share < percent.into()).then(|| {
             format!(
                 "only {share}% of its capacity went to requests that were served, which is below \
-                 {percent}%; work that will miss its deadline must not be sent"
+                 {percent}%"
             )
         })
     }

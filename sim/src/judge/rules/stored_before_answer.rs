@@ -4,6 +4,7 @@
 //! it is one whose server was then killed, and that was asked for again.
 
 use super::Log;
+use crate::judge::Cause;
 use crate::judge::allowance::Kind;
 use crate::judge::case::{Case, Outcome};
 use crate::judge::finding::Finding;
@@ -55,12 +56,12 @@ fn check_the_wire(case: &Case<'_>, key: &KeyHistory<'_>, claim: &Claim<'_>, log:
     }
     if waiver.is_none() && case.is_answered_unconfirmed(request, ended) {
         let message = format!(
-            "{request} {}, before the store had confirmed anything since its handler ended at {}: \
-             had the server died then, a retry would have run again",
+            "{request} {}, before the store had confirmed anything since its handler ended at {}",
             case.answer(request),
             Ms(ended.at),
         );
-        let finding = Finding::new(Rule::StoredBeforeAnswer, request, request.closed, message);
+        let finding = Finding::new(Rule::StoredBeforeAnswer, request, request.closed, message)
+            .because(Cause::AnswersFirst);
         // If the save is seen to follow, the record is right, and other bugs can still show on it.
         let finding =
             if case.stores_after_answer(request, ended) { finding } else { finding.corrupting() };

@@ -4,6 +4,7 @@
 //! A check is a request.
 
 use super::Log;
+use crate::judge::Cause;
 use crate::judge::allowance::{Allowance, Kind};
 use crate::judge::case::{Case, Closing, Exchange, Outcome};
 use crate::judge::finding::Finding;
@@ -66,7 +67,7 @@ fn failed(case: &Case<'_>, request: &Exchange<'_>) -> Finding {
     let backed_off = case.allowed(server).extent(Kind::FAILURES, span(0, request.sent.at));
     let hint = backed_off.map_or_else(String::new, |until| {
         format!(
-            "; after the last store fault it could back off until {}, and needs a `store_back_off` to take longer",
+            "; after the last store fault its `store_back_off` let it fail until {}",
             Ms(until.to)
         )
     });
@@ -75,6 +76,7 @@ fn failed(case: &Case<'_>, request: &Exchange<'_>) -> Finding {
         "{request} {answer}, though its server was up, its store was healthy and no handler threw{hint}"
     );
     let finding = Finding::new(Rule::Survives, request, request.closed, message)
+        .because(backed_off.map_or(Cause::FailsUnprovoked, |_| Cause::BacksOffTooLong))
         .timed_if(backed_off.is_some() || case.may_time_out(server, request.life()));
     // One that ran may have failed for losing a key that it should never have shared.
     if request.run.is_some() { finding.wrong_record() } else { finding }
@@ -103,14 +105,18 @@ fn check_crash(case: &Case<'_>, server: ServerId, at: Moment, detail: &str, log:
         .max()
         .map_or_else(String::new, |(hit, kind)| format!(", after `{kind}` at {}", Ms(hit)));
     let message = format!("server {server} exited or panicked at {}{after}: {detail}", Ms(at.at));
-    log.report(waiver.is_none().then(|| Finding::of_server(Rule::Survives, server, at, message)));
+    log.report(
+        waiver.is_none().then(|| {
+            Finding::of_server(Rule::Survives, server, at, message).because(Cause::Crashes)
+        }),
+    );
 }
 
 fn leaks(case: &Case<'_>, server: ServerId) -> impl Iterator<Item = Finding> {
     case.facts.leaks.iter().filter(move |leak| leak.1 == server).map(move |&(at, _, what, count)| {
         let message =
             format!("once all was quiet, server {server} still had more {what} than when idle ({count} more)");
-        Finding::of_server(Rule::Survives, server, at, message).beyond_if(true)
+        Finding::of_server(Rule::Survives, server, at, message).because(Cause::Leaks).beyond_if(true)
     })
 }
 
@@ -121,6 +127,7 @@ fn stays_away(case: &Case<'_>, server: ServerId) -> Option<Finding> {
     let last = *probes.first()?;
     // The harness waits out every back-off that has an end.
     let backing_off = case.allowed(server).find(Kind::FAILURES, instant(last.sent.at));
+    let has_backed_off = case.allowed(server).find(Kind::FAILURES, span(0, last.sent.at)).is_some();
     (backing_off.is_none() && probes.iter().all(|probe| probe.outcome != Outcome::Own)).then(|| {
         let message = format!(
             "server {server} did not serve again once all faults had ended: of {} requests with fresh keys, the last {}{}",
@@ -128,6 +135,6 @@ fn stays_away(case: &Case<'_>, server: ServerId) -> Option<Finding> {
             case.answer(last),
             on_demoted_node(case, last).unwrap_or_default(),
         );
-        Finding::new(Rule::Survives, last, last.closed, message).timed()
+        Finding::new(Rule::Survives, last, last.closed, message).because(if has_backed_off { Cause::BacksOffTooLong } else { Cause::FailsUnprovoked }).timed()
     })
 }

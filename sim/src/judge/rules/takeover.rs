@@ -23,7 +23,7 @@ pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut L
         log.report(key.missed().filter(is_ignored).map(|vacancy| {
             let why = match key.before(vacancy).is_some_and(|claim| claim.lock.is_some()) {
                 true => "; with `freed_by = \"connection\"`, a dead connection must free its key",
-                false => "; a duplicate must take over a key whose lease has ended",
+                false => "",
             };
             key.finding(case, Rule::Takeover, vacancy, why)
         }));

@@ -5,6 +5,7 @@
 
 use super::Log;
 use crate::history::Response;
+use crate::judge::Cause;
 use crate::judge::case::{Case, Exchange, Outcome, is_marked};
 use crate::judge::finding::Finding;
 use crate::judge::json::{self, Numbers};
@@ -20,10 +21,11 @@ pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut L
         log.report(wrong_answer(case, request));
     }
     log.report(keys.iter().flat_map(|key| key.replays(case)).filter_map(|(request, source)| {
-        let message =
-            format!("{request} {}, but {}", case.answer(request), flaw(case, request, source)?);
+        let (cause, flaw) = flaw(case, request, source)?;
+        let message = format!("{request} {}, but {flaw}", case.answer(request));
         Some(
             Finding::new(Rule::TrueReplay, request, request.closed, message)
+                .because(cause)
                 .with_claim(source)
                 .of_form(),
         )
@@ -35,33 +37,35 @@ fn wrong_answer(case: &Case<'_>, request: &Exchange<'_>) -> Option<Finding> {
     let (got, behaviour) = (request.response()?, case.behaviour(request.server));
     let given =
         case.run_of(request).filter(|_| request.rerun.is_none()).and_then(|run| run.response);
-    let flaw = match request.outcome {
+    let (cause, flaw) = match request.outcome {
         Outcome::Own if is_marked(got, behaviour) => {
-            "the response of its own run, marked as a replay".to_owned()
+            (Cause::WrongMark, "the response of its own run, marked as a replay".to_owned())
         }
         Outcome::Own => {
-            format!(
-                "the response of its own run, but {}",
-                content_flaw(given?, got, behaviour, Numbers::AsDoubles)?
-            )
+            let flaw = content_flaw(given?, got, behaviour, Numbers::AsDoubles)?;
+            (Cause::WrongContent, format!("the response of its own run, but {flaw}"))
         }
         Outcome::SomeReplay if is_unmarked(got, behaviour) => {
-            format!("a replay without `{}`", behaviour.replay_header)
+            (Cause::WrongMark, format!("a replay without `{}`", behaviour.replay_header))
         }
         Outcome::Strange | Outcome::Error if is_marked(got, behaviour) || got.status < 400 => {
-            format!("a response with a body of {} bytes that no handler gave", got.body.len())
+            let flaw =
+                format!("a response with a body of {} bytes that no handler gave", got.body.len());
+            (Cause::PartialResponse, flaw)
         }
         _ => return None,
     };
     let message = format!("{request} {}: {flaw}", case.answer(request));
-    let finding = Finding::new(Rule::TrueReplay, request, request.closed, message);
+    let finding = Finding::new(Rule::TrueReplay, request, request.closed, message).because(cause);
     Some(if request.outcome == Outcome::Own { finding.of_form() } else { finding.corrupting() })
 }
 
-fn flaw(case: &Case<'_>, request: &Exchange<'_>, source: &Claim<'_>) -> Option<String> {
+fn flaw(case: &Case<'_>, request: &Exchange<'_>, source: &Claim<'_>) -> Option<(Cause, String)> {
     let got = request.response()?;
     let (reader, writer) = (case.behaviour(request.server), case.behaviour(source.request.server));
-    let Some(given) = source.run?.response else { return flaw_of_a_throw(case, source, got) };
+    let Some(given) = source.run?.response else {
+        return flaw_of_a_throw(case, source, got).map(|flaw| (Cause::WrongContent, flaw));
+    };
     let first = source.request.response().filter(|_| source.request.outcome == Outcome::Own);
     let is_kept = |name: &&str| reader.replays_header(name) && writer.replays_header(name);
     let mut names = given.headers.iter().map(|(name, _)| name.as_str()).filter(is_kept);
@@ -70,10 +74,15 @@ fn flaw(case: &Case<'_>, request: &Exchange<'_>, source: &Claim<'_>) -> Option<S
     let differs_from = |original, numbers| content_flaw(original, got, behaviour, numbers);
     differs_from(given, Numbers::AsDoubles)
         .or_else(|| differs_from(given, Numbers::Exact).and(differs_from(first?, Numbers::Exact)))
-        .or_else(|| names.find_map(|name| header_flaw(name, given, first, got)))
+        .map(|flaw| (Cause::WrongContent, flaw))
         .or_else(|| {
-            is_unmarked(got, reader)
-                .then(|| format!("it is not marked with `{}`", reader.replay_header))
+            names
+                .find_map(|name| Some((Cause::WrongHeaders, header_flaw(name, given, first, got)?)))
+        })
+        .or_else(|| {
+            is_unmarked(got, reader).then(|| {
+                (Cause::WrongMark, format!("it is not marked with `{}`", reader.replay_header))
+            })
         })
 }
 

@@ -4,6 +4,7 @@
 
 use super::Log;
 use super::survives::{has_failed, may_fail};
+use crate::judge::Cause;
 use crate::judge::case::{Case, Exchange};
 use crate::judge::finding::Finding;
 use crate::judge::key::KeyHistory;
@@ -26,7 +27,7 @@ pub(super) fn check<'c>(case: &'c Case<'c>, keys: &[KeyHistory<'c>], log: &mut L
             );
         }
     }
-    let why = "; only its server's notifier had a fault, which must hold up no request";
+    let why = "; only its server's notifier had a fault";
     for key in keys {
         let hindered = key.missed().filter(|vacancy| vacancy.is_hindered(case));
         log.report(hindered.map(|vacancy| key.finding(case, Rule::Unhindered, vacancy, why)));
@@ -39,7 +40,8 @@ fn failed(case: &Case<'_>, request: &Exchange<'_>) -> Option<Finding> {
         case.answer(request),
         culprit(case, request, request.life())?,
     );
-    let finding = Finding::new(Rule::Unhindered, request, request.closed, message);
+    let finding = Finding::new(Rule::Unhindered, request, request.closed, message)
+        .because(Cause::FailsWithNotifier);
     // Whatever failed may have been the save.
     Some(finding.corrupting().timed_if(case.may_time_out(request.server, request.life())))
 }
@@ -51,15 +53,14 @@ fn delayed(case: &Case<'_>, request: &Exchange<'_>) -> Option<Finding> {
         return None;
     }
     let message = format!(
-        "{request} {}, not by {}, though its handler ended at {} and only the notifier had a fault ({}); \
-         a response must not wait for its announcement",
+        "{request} {}, not by {}, though its handler ended at {} and only the notifier had a fault ({})",
         case.answer(request),
         Ms(due),
         Ms(ended.at),
         culprit(case, request, span(ended.at, due))?,
     );
     let finding = Finding::new(Rule::Unhindered, request, request.closed, message);
-    Some(finding.with_event(ended).timed().beyond_if(true))
+    Some(finding.because(Cause::AwaitsNotifier).with_event(ended).timed().beyond_if(true))
 }
 
 fn culprit(case: &Case<'_>, request: &Exchange<'_>, window: Span) -> Option<String> {

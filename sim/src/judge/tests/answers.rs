@@ -114,15 +114,16 @@ fn an_early_conflict_can_be_a_store_failure_only_if_its_status_is_5xx() {
 }
 
 #[test]
-fn a_false_conflict_comes_with_advice_only_where_that_fits() {
-    let told = |story: Story| story.with_lease(10_000).breaks(HonestConflict).message;
+fn a_false_conflict_is_put_down_to_the_cause_that_fits() {
+    use crate::judge::Cause;
+    let told = |story: Story| story.with_lease(10_000).breaks(HonestConflict).causes[0];
     let lost = story("0 a sent 1; 4 fault cut-after-write 1 5; 3010 a gets 409");
-    assert!(told(lost).ends_with("must not lose to itself"));
+    assert_eq!(told(lost), Cause::LosesToItself);
     let waited = story("0 a starts 1; 100 b sent 2; 2800 a returns 201; 3105 b gets 409");
-    assert!(told(waited).ends_with("must try once more when its wait runs out"));
+    assert_eq!(told(waited), Cause::NoLastTry);
     let on_arrival =
         story("0 a served 1; 100 b sent 2; 110 b replays a; 200 c sent 3; 210 c gets 409");
-    assert!(!told(on_arrival.behaving("in_flight = 'reject'")).contains("must"));
+    assert_eq!(told(on_arrival.behaving("in_flight = 'reject'")), Cause::FalseConflict);
 }
 
 #[test]

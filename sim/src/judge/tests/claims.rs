@@ -80,7 +80,7 @@ fn a_lifetime_can_start_at_completion() {
 #[test]
 fn a_holder_past_its_lease_still_completes_if_nobody_took_over() {
     let late = story("0 a starts 1; 1500 a returns 201; 1600 b served 2");
-    assert!(late.breaks(Linearizable).message.contains("can complete until"));
+    assert!(late.breaks(Linearizable).causes[0] == crate::judge::Cause::LateCompleteRefused);
     late.but("1600 b", "1495 b").holds();
 }
 
@@ -101,7 +101,7 @@ fn one_request_runs_once() {
 fn a_client_that_leaves_cancels_nothing() {
     let unsaved = story("0 a starts 1; 50 a leaves; 100 a ends 201; 1500 b served 2");
     assert!(unsaved.breaks(RunOnce).beyond_specification);
-    assert!(unsaved.breaks(RunOnce).message.ends_with("must not cancel the save"));
+    assert!(unsaved.breaks(RunOnce).causes.contains(&crate::judge::Cause::ClientCancels));
     unsaved.and("102 fault restart-server 1 200").holds();
     let cancelled = unsaved.but("100 a ends 201", "55 a abandoned");
     assert!(cancelled.breaks(RunOnce).beyond_specification);

@@ -19,7 +19,7 @@ fn a_violation_tells_its_story_and_points_at_its_events() {
     let violation = twice.breaks(RunOnce);
     assert_eq!(
         violation.message,
-        "`second` (sent to server 1 at 40 ms) ran at 50 ms, though `first` (sent to server 1 at 0 ms) \
+        "`second` ran at 50 ms, though `first` \
          had held the key since 10 ms, and its lease could not end before 997 ms",
     );
     let last = &twice.history().events[*violation.events.last().unwrap()];

@@ -142,7 +142,13 @@ impl<'k, 'c> Experiment<'k, 'c> {
             Ms(held),
         );
         let finding = Finding::new(rule, waiter, case.resolved(waiter), message);
-        Some(finding.with_claim(notified.wake.claim).trusting_the_record().timed())
+        Some(
+            finding
+                .because(crate::judge::Cause::NoWake)
+                .with_claim(notified.wake.claim)
+                .trusting_the_record()
+                .timed(),
+        )
     }
 }
 

@@ -8,6 +8,7 @@ mod experiment;
 pub(super) use experiment::Experiment;
 pub use experiment::{Conclusion, MOST_PAIRS};
 
+use super::Cause;
 use super::allowance::{Allowance, Kind};
 use super::case::{Case, Exchange};
 use super::finding::Finding;
@@ -142,7 +143,7 @@ impl<'k, 'c> Wake<'k, 'c> {
             Ms(self.ended),
         );
         let finding = Finding::new(rule, waiter, case.resolved(waiter), message);
-        finding.with_claim(self.claim).trusting_the_record().timed()
+        finding.because(Cause::NoWake).with_claim(self.claim).trusting_the_record().timed()
     }
 }
 

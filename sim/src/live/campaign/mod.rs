@@ -123,7 +123,7 @@ impl Campaign<'_> {
             let Some(case) = state.unsorted.next() else { return false };
             match self.lab.obstacle(&case.scenario, &case.fleet, case.pair) {
                 Some(reason) => {
-                    state.report.skip(&case.scenario, case.pair, reason);
+                    state.report.skip_for(&case.fleet, &case.scenario, case.pair, reason);
                     (self.progress)(&case, Verdict::NotApplicable);
                 }
                 None => state.backlog.add(case, !self.keep),

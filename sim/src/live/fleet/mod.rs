@@ -126,7 +126,12 @@ impl Fleet<'_> {
     /// The history of a run that has ended in an error.
     pub fn history_so_far(&self, Case { scenario, fleet, pair, .. }: &Case) -> History {
         let setup = scenario.setup(fleet, *pair, WorldKind::Live, PRECISION);
-        History { setup, events: self.stage.recorder.finish() }
+        let recorder = &self.stage.recorder;
+        History {
+            setup,
+            events: recorder.finish(),
+            transcript: recorder.transcribe(std::mem::take),
+        }
     }
 
     /// A run of this fleet, with its servers' logs.

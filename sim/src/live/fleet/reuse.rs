@@ -81,7 +81,7 @@ impl Case {
 }
 
 /// How long after its end a run may still affect its servers, unless that has no limit.
-fn aftermath(case: &Case, History { setup, events }: &History) -> Option<Duration> {
+fn aftermath(case: &Case, History { setup, events, .. }: &History) -> Option<Duration> {
     let may_stay_away = setup.servers.iter().any(|it| it.behaviour.store_back_off.is_none());
     if may_stay_away && case.faults().any(|kind| !kind.is_notifier_fault()) {
         return None;

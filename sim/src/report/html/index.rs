@@ -1,33 +1,29 @@
-//! The front page: the verdict, each broken rule with its best example, what was checked, the
+//! The front page: the verdict, each finding with its best example, what was checked, the
 //! claim, the matrix and coverage.
 
 use maud::{Markup, html};
 
 use super::matrix::matrix;
-use super::run::{explanation, pointers};
-use super::{badge, page, prose, table};
+use super::{badge, link, page, prose, table};
 use crate::judge::{Situation, Verdict};
 use crate::report::Report;
-use crate::report::findings::{BrokenRule, reasons};
 use crate::report::load::{LOAD_COLUMNS, load_rows};
 use crate::report::results::Listed;
 use crate::report::second_runs::SECOND_RUN_COLUMNS;
-use crate::report::story::Story;
+use crate::report::summary::reasons;
 use crate::report::tables::{CLAIM, CLAIM_COLUMNS};
-use crate::report::text::{counted, number, plain, some_of};
+use crate::report::text::{number, plain};
 
-const MAX_EXAMPLES: usize = 60;
 const MAX_REASONS: usize = 60;
 const MAX_NAMES: usize = 12;
 
 impl Report {
     pub(in crate::report) fn index_page(&self, listed: &[Listed]) -> String {
-        let findings = self.findings(listed);
         let sections = [
-            ("Failures", self.failures_section(&findings)),
+            ("Findings", self.findings_section(listed)),
             ("Inconclusive", self.inconclusive_section(listed)),
             ("Not reproduced", self.suspects_section()),
-            ("Not tested", self.untested_section()),
+            ("Not tested", self.untested_section(listed)),
             ("Second runs", self.second_runs_section()),
             ("Checks", Some(self.checks_section())),
             ("Waiting", self.waiting_section()),
@@ -44,13 +40,14 @@ impl Report {
             @for (name, _) in &sections { a href={ "#" (anchor(name)) } { (name) } }
         };
         let main = html! {
-            (self.header())
+            (self.header(listed))
             @for (name, body) in &sections { section id=(anchor(name)) { h2 { (name) } (body) } }
         };
         page(&format!("{command}: {}", self.verdict()), nav, main)
     }
 
-    fn header(&self) -> Markup {
+    fn header(&self, listed: &[Listed]) -> Markup {
+        let (played, left_out) = self.played_and_left_out();
         html! {
             header {
                 (badge(self.verdict()))
@@ -59,21 +56,11 @@ impl Report {
                 dl.totals {
                     @for (value, what) in self.totals() { div { dt { (what) } dd { (value) } } }
                     @if let Some(checks) = self.checks() { div { dt { "checks made" } dd { (number(checks.total().made)) } } }
-                    @for (verdict, &count) in self.tallies.total().verdicts.iter().rev() {
-                        div { dt { (verdict.name().replace('-', " ")) } dd { (number(count)) } }
-                    }
                 }
+                @if !played.is_empty() || left_out > 0 { p { "The runs: " (self.verdict_counts()) "." } }
+                (self.untested_pointer(listed))
             }
         }
-    }
-
-    fn failures_section(&self, findings: &[BrokenRule]) -> Option<Markup> {
-        (!findings.is_empty() || !self.failures.is_empty()).then(|| {
-            html! {
-                @for failure in self.failures.lines() { p.message.fail { (prose(&failure)) } }
-                @for it in findings { (finding(it)) }
-            }
-        })
     }
 
     fn inconclusive_section(&self, listed: &[Listed]) -> Option<Markup> {
@@ -100,17 +87,20 @@ impl Report {
     }
 
     fn waiting_section(&self) -> Option<Markup> {
-        let plot = self.plot()?;
+        let (plot, answer) = (self.plot(), self.waiting_in_words()?);
         Some(html! {
-            p.lede {
-                (CLAIM) ". A healthy notifier should make the wait short. A faulty one may make it as "
-                "long as having none, and must break no rule."
-            }
-            div.card {
-                (plot.inline())
-                details {
-                    summary { "Show as a table" }
-                    (table(CLAIM_COLUMNS, self.claim_rows()))
+            p.answer { (answer) }
+            @if let Some(plot) = plot {
+                p.lede {
+                    (CLAIM) ". A healthy notifier should make the wait short. A faulty one may make it as "
+                    "long as having none, and must break no rule."
+                }
+                div.card {
+                    (plot.inline())
+                    details {
+                        summary { "Show as a table" }
+                        (table(CLAIM_COLUMNS, self.claim_rows()))
+                    }
                 }
             }
         })
@@ -131,22 +121,9 @@ impl Report {
     }
 
     fn scenarios_section(&self, listed: &[Listed]) -> Markup {
-        let skipped = reasons(listed, Verdict::NotApplicable);
         html! {
-            p.lede { "Each column is a store and a notifier. A named scenario's cell opens its timeline." }
-            div.card {
-                (matrix(self, listed))
-                @if !skipped.is_empty() {
-                    details {
-                        summary { "Why some are not applicable (n/a)" }
-                        table {
-                            @for group in skipped.iter().take(MAX_REASONS) {
-                                tr { td { (prose(&group.reason)) } td.muted { (some_of(&group.scenarios(), MAX_NAMES)) } }
-                            }
-                        }
-                    }
-                }
-            }
+            p.lede { "Each column is a store and a notifier. A cell opens its run's timeline, or says why there was no run." }
+            div.card { (matrix(self, listed)) }
         }
     }
 
@@ -156,54 +133,18 @@ impl Report {
             if self.requires_coverage() { Verdict::Inconclusive } else { Verdict::NotApplicable };
         html! {
             p.lede { "Rare situations, and how many runs reached each. A long sweep has to reach them all." }
-            div.card { table.coverage {
+            div.card { table.coverage.stacks {
                 thead { tr { th scope="col" { "situation" } th scope="col" { "meaning" } th.figure scope="col" { "runs" } th scope="col" { "share" } } }
                 @for &situation in Situation::ALL {
                     @let reached = self.reached(situation);
                     tr {
                         th scope="row" { (situation) }
                         td.muted { (prose(situation.about())) }
-                        td.figure { @if reached == 0 { span class={ "badge " (missed) } { "never" } } @else { (number(reached)) } }
+                        td.figure data-label="runs" { @if reached == 0 { span class={ "badge " (missed) } { "never" } } @else { (number(reached)) } }
                         td { svg.bar aria-hidden="true" { rect height="6" width={ ((reached * 100).div_ceil(runs)) "%" } {} } }
                     }
                 }
             } }
         }
-    }
-}
-
-fn finding(finding: &BrokenRule) -> Markup {
-    let others = finding.examples.get(1..).unwrap_or_default();
-    let others = &others[..others.len().min(MAX_EXAMPLES)];
-    html! {
-        article.card {
-            h3 {
-                (badge(if finding.is_known { Verdict::Known } else { Verdict::Fail })) " " (finding.rule) " "
-                span.muted { "· " (finding.class()) " · " (counted(finding.runs, "run")) }
-            }
-            p.muted { "The rule: " (prose(finding.rule.about())) }
-            @if let Some(example) = finding.examples.first() {
-                p { "In " (link(example.listed)) ". " span.muted { (prose(&example.listed.entry.about)) } }
-                (explanation(example.listed, example.violation, example.listed.entry.history().map(Story::new).as_ref()))
-                (pointers(example.listed, ""))
-            }
-            @if !others.is_empty() {
-                details {
-                    summary { "Show " (others.len()) " of the " (counted(finding.runs - 1, "other run")) " that broke it" }
-                    table { @for example in others {
-                        tr { td { (link(example.listed)) } td { (prose(&example.violation.message)) } }
-                    } }
-                }
-            }
-        }
-    }
-}
-
-/// A run's name. It leads to its page, or else shows how to get one.
-fn link(run: &Listed) -> Markup {
-    let name = format!("{} on {}", plain(&run.entry.scenario), run.entry.pair);
-    html! {
-        @if let Some(page) = run.timeline_file() { a href=(page) { (name) } }
-        @else { (name) @if let Some(rerun) = &run.entry.rerun { br; code { (plain(rerun)) } } }
     }
 }

@@ -3,14 +3,18 @@
 use maud::{Markup, html};
 
 use super::prose;
+use super::untested::reason_anchor;
+use crate::judge::Verdict;
 use crate::report::Report;
 use crate::report::results::Listed;
+use crate::report::summary::{Reason, reasons};
 use crate::report::tables::{Row, cell_text, generated_text, matrix_rows};
 use crate::report::text::plain;
 use crate::terms::Pair;
 
 pub(super) fn matrix(report: &Report, listed: &[Listed]) -> Markup {
     let pairs = Vec::from_iter(report.tallies.pairs().map(|(pair, _)| pair));
+    let ruled_out = reasons(listed, Verdict::NotApplicable);
     let rows = matrix_rows(listed);
     let generated = Vec::from_iter(report.tallies.pairs().map(|(_, tally)| generated_text(tally)));
     let heading = |theme: &str| html! { tr.theme { th scope="rowgroup" colspan=(pairs.len() + 1) { (plain(theme)) } } };
@@ -23,7 +27,7 @@ pub(super) fn matrix(report: &Report, listed: &[Listed]) -> Markup {
             @for theme in rows.chunk_by(|a, b| a.theme == b.theme) {
                 tbody {
                     @if !theme[0].theme.is_empty() { (heading(theme[0].theme)) }
-                    @for it in theme { (row(it, &pairs)) }
+                    @for it in theme { (row(it, &pairs, &ruled_out)) }
                 }
             }
             @if generated.iter().any(Option::is_some) {
@@ -41,22 +45,22 @@ pub(super) fn matrix(report: &Report, listed: &[Listed]) -> Markup {
     }
 }
 
-fn row(row: &Row, pairs: &[Pair]) -> Markup {
+fn row(row: &Row, pairs: &[Pair], ruled_out: &[Reason]) -> Markup {
     html! {
         tr {
             th scope="row" { (plain(row.name)) small { (prose(row.about)) } }
-            @for &pair in pairs { td { @if let Some(run) = row.on(pair) { (cell(run)) } } }
+            @for &pair in pairs { td { @if let Some(run) = row.on(pair) { (cell(run, ruled_out)) } } }
         }
     }
 }
 
-fn cell(run: &Listed) -> Markup {
-    let entry = run.entry;
-    let class = format!("cell {}", entry.verdict);
-    let why = entry.chief().map(|chief| &chief.message).or(entry.reason.as_ref());
-    let why = why.map(|why| plain(why)).or_else(|| Some(entry.checks.as_ref()?.summary()));
+fn cell(run: &Listed, ruled_out: &[Reason]) -> Markup {
+    let class = format!("cell {}", run.entry.verdict);
+    let reason = run.entry.reason.as_deref().map(plain);
+    let place = ruled_out.iter().position(|group| Some(&group.reason) == reason.as_ref());
+    let target = run.timeline_file().or(place.map(|place| format!("#{}", reason_anchor(place))));
     html! {
-        @if let Some(page) = run.timeline_file() { a class=(class) href=(page) title=[why] { (cell_text(run)) } }
-        @else { span class=(class) title=[why] { (cell_text(run)) } }
+        @if let Some(target) = target { a class=(class) href=(target) { (cell_text(run)) } }
+        @else { span class=(class) { (cell_text(run)) } }
     }
 }

@@ -4,16 +4,23 @@
 //! the style sheets go in unescaped.
 
 mod checks;
+mod findings;
 mod index;
 mod matrix;
 mod run;
+mod steps;
+mod untested;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 pub(super) use run::run_page;
 
+use super::results::Listed;
 use super::svg;
 use super::text::plain;
 use crate::judge::Verdict;
+
+/// On a phone, each row of a wider table becomes a list of headings and values.
+const MAX_COLUMNS_ON_A_PHONE: usize = 4;
 
 fn page(title: &str, nav: Markup, main: Markup) -> String {
     let page = html! {
@@ -36,13 +43,22 @@ fn badge(verdict: Verdict) -> Markup {
     html! { span class={ "badge " (verdict) } { (verdict.name().replace('-', " ")) } }
 }
 
+/// A run's name. It leads to its page, or else shows how to get one.
+fn link(run: &Listed) -> Markup {
+    let name = format!("{} on {}", run.name(), run.entry.pair);
+    html! {
+        @if let Some(page) = run.timeline_file() { a href=(page) { (name) } }
+        @else { (name) @if let Some(rerun) = run.rerun() { br; code { (plain(&rerun)) } } }
+    }
+}
+
 /// `columns` has each heading, and whether the column holds figures.
 fn table<const N: usize>(columns: [(&str, bool); N], rows: Vec<[String; N]>) -> Markup {
     html! {
-        table {
+        table.stacks[N > MAX_COLUMNS_ON_A_PHONE] {
             thead { tr { @for (heading, is_figure) in columns { th.figure[is_figure] scope="col" { (heading) } } } }
             @for row in rows {
-                tr { @for (cell, (_, is_figure)) in row.iter().zip(columns) { td.figure[is_figure] { (cell) } } }
+                tr { @for (cell, (heading, is_figure)) in row.iter().zip(columns) { td.figure[is_figure] data-label=(heading) { (cell) } } }
             }
         }
     }

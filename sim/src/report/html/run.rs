@@ -3,6 +3,7 @@
 use maud::{Markup, html};
 
 use super::checks::{checks, suspect_link};
+use super::steps::{statements, steps};
 use super::{badge, page, prose};
 use crate::history::{Octets, RequestId, Response, What};
 use crate::judge::{Verdict, Violation};
@@ -18,10 +19,10 @@ const MAX_VALUE_CHARS: usize = 400;
 
 pub(in crate::report) fn run_page(listed: &Listed, story: &Story) -> String {
     let (entry, setup) = (listed.entry, &story.history.setup);
-    let focus = Focus::new(story, entry.chief());
+    let focus = Focus::of(story, entry);
     let mut rules = Vec::from_iter(&entry.violations);
-    rules.sort_by_key(|violation| (violation.known.is_some(), violation.rule));
-    rules.dedup_by_key(|violation| violation.rule);
+    rules.sort_by_key(|it| (it.known.is_some(), it.rule, it.causes.first()));
+    rules.dedup_by_key(|it| (it.rule, it.causes.first()));
     rules.sort_by_key(|&violation| Some(violation) != entry.chief());
     let settings = [
         ("lease", setup.settings.lease),
@@ -31,7 +32,7 @@ pub(in crate::report) fn run_page(listed: &Listed, story: &Story) -> String {
     let main = html! {
         header {
             (badge_of(listed, entry.verdict))
-            h1 { (plain(&entry.scenario)) }
+            h1 { (listed.name()) }
             p { (prose(&entry.about)) }
             p.muted {
                 (entry.pair) " · " (setup.world) " · " (counted(setup.servers.len() as u64, "server"))
@@ -39,20 +40,25 @@ pub(in crate::report) fn run_page(listed: &Listed, story: &Story) -> String {
             }
             @if let Some(reason) = &entry.reason { p class={ "message " (entry.verdict) } { (prose(reason)) } }
             @if let Some(replays) = entry.replays { p.message.inconclusive { "This run was late, and that was not confirmed: " (replays) "." } }
+            @if let Some(twin) = &entry.twin { p.message.fail { (prose(&twin.difference)) } }
             @for suspect in &listed.suspects { p.message.inconclusive { "Not reproduced: " (suspect_link(suspect, "../")) } }
         }
         @for violation in &rules {
             section.card {
                 h3 { (badge_of(listed, standing(listed, violation))) " " (violation.rule) }
+                @if let Some(cause) = violation.causes.first() {
+                    p.usual { "Going by this run alone, the likeliest cause: " (prose(cause.usual())) }
+                }
                 p.muted { "The rule: " (prose(violation.rule.about())) }
                 (explanation(listed, violation, Some(story)))
                 @if Some(*violation) == entry.chief() { (pointers(listed, "../")) }
             }
         }
         @if rules.is_empty() {
-            section.card { (timeline::picture(story, &focus).inline()) (pointers(listed, "../")) }
+            section.card { (timeline::figure(story, &focus)) (pointers(listed, "../")) }
         }
         @if let Some(load) = &entry.load { h2 { "Load" } div.card { (load.plot().inline()) } }
+        (statements(story, &focus))
         (exchanges(story, &focus))
         h2 { "Checks" }
         @if !entry.meant_to_check.is_empty() {
@@ -64,7 +70,7 @@ pub(in crate::report) fn run_page(listed: &Listed, story: &Story) -> String {
     };
     let nav = html! { strong { "idemlab" } a href="../index.html" { "Whole report" } };
     let outcome = entry.replays.map_or(entry.verdict.name(), |_| "not reproduced");
-    page(&format!("{} on {}: {outcome}", entry.scenario, entry.pair), nav, main)
+    page(&format!("{} on {}: {outcome}", listed.name(), entry.pair), nav, main)
 }
 
 fn badge_of(listed: &Listed, verdict: Verdict) -> Markup {
@@ -89,20 +95,22 @@ pub(super) fn explanation(listed: &Listed, violation: &Violation, story: Option<
         }
         @if let Some(excuse) = &violation.known { p { "Known because: " (prose(excuse)) } }
         @if let Some(story) = story {
-            (timeline::picture(story, &Focus::new(story, Some(violation))).inline())
-            ol.steps {
-                @for (at, what) in story.quote(violation) { li { span.muted { (at) } span { (prose(&what)) } } }
-            }
+            (timeline::figure(story, &Focus::new(story, Some(violation))))
+            (steps(story, violation))
         }
     }
 }
 
 /// How to run it again, and its files. `root` leads from the page to the report's folder.
 pub(super) fn pointers(listed: &Listed, root: &str) -> Markup {
-    let files = [("Shrunk to", listed.shrunk_file()), ("History", listed.history_file())];
+    let files = [
+        (if listed.entry.is_shrunk { "Scenario" } else { "Shrunk to" }, listed.shrunk_file()),
+        ("Shrunk run", listed.shrunk_run.as_ref().and_then(|run| run.timeline_file())),
+        ("History", listed.history_file()),
+    ];
     html! {
         dl.fields {
-            @if let Some(rerun) = &listed.entry.rerun { dt { "Run it again" } dd { pre { (plain(rerun)) } } }
+            @if let Some(rerun) = listed.rerun() { dt { "Run it again" } dd { pre { (plain(&rerun)) } } }
             @for (name, file) in files {
                 @if let Some(file) = file { dt { (name) } dd { a href={ (root) (file) } { code { (file) } } } }
             }
@@ -165,7 +173,7 @@ fn attachments(listed: &Listed) -> Markup {
     let logs = listed.entry.evidence.iter().flat_map(|evidence| &evidence.logs);
     html! {
         @if let Some(shrunk) = &listed.entry.shrunk {
-            h2 { "A minimal scenario that breaks the same rule" }
+            h2 { @if listed.entry.is_shrunk { "The scenario" } @else { "A minimal scenario that breaks the same rule" } }
             div.card { pre { (plain_lines(shrunk)) } }
         }
         @for (server, log) in logs.filter(|(_, log)| !log.trim().is_empty()) {

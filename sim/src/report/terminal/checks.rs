@@ -1,11 +1,11 @@
 //! What was checked and what was not, in a few lines.
 
-use super::MAX_REASONS;
 use super::screen::{BOLD, DIM, Screen};
+use super::{MAX_NAMES, MAX_REASONS};
 use crate::judge::Checks;
 use crate::report::Report;
 use crate::report::checks::{CHECK_COLUMNS, causes, waived};
-use crate::report::text::{counted, number};
+use crate::report::text::{counted, number, some_of};
 use crate::report::untested::abridged;
 use crate::terms::Rule;
 
@@ -37,6 +37,16 @@ impl Screen<'_> {
             }
         }
         self.gap();
+    }
+
+    /// One line for what was checked and what was not.
+    pub fn checks_in_brief(&mut self, report: &Report) {
+        let untested = Vec::from_iter(report.untested().iter().map(|it| it.rule.to_string()));
+        let untested = (!untested.is_empty())
+            .then(|| format!("not tested: {}", some_of(&untested, MAX_NAMES)));
+        let parts = report.checks().map(|counts| counts.summary()).into_iter().chain(untested);
+        let line = Vec::from_iter(parts.chain(report.unrecorded_checks_line())).join("; ");
+        self.field(0, "checks", Some(&line));
     }
 
     pub fn untested(&mut self, report: &Report) {

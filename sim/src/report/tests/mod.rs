@@ -2,6 +2,7 @@
 
 mod checks;
 mod files;
+mod findings;
 pub(crate) mod sample;
 mod sums;
 mod suspects;
@@ -29,6 +30,7 @@ fn assert_in_order(text: &str, parts: &[&str]) {
 
 /// The terminal, Markdown, HTML and JUnit.
 fn formats(report: &Report) -> [String; 4] {
-    let (listed, terminal) = (report.listed(), report.terminal(Some(Path::new("out")), false));
+    let (listed, terminal) =
+        (report.listed_in(Some(Path::new("out"))), report.terminal(Some(Path::new("out")), false));
     [terminal, report.markdown(&listed), report.index_page(&listed), report.junit(&listed)]
 }

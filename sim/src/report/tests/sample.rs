@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::history::{
-    Event, Fate, History, Octets, Precision, Request, Response, Server, Settings, Setup, What,
-    WorldKind,
+    Event, Fate, History, Octets, Precision, Request, Response, Server, Settings, Setup, Statement,
+    What, WorldKind,
 };
 use crate::judge::{Checks, Judgement, NotifierState, Verdict, Violation};
 use crate::profile::{Behaviour, Layout};
@@ -72,6 +72,8 @@ pub fn failed(scenario: &str, rule: Rule, others: u32) -> Run {
         beyond_specification: false,
         rests_on_timing: false,
         known: None,
+        causes: Vec::new(),
+        suspect_calls: Vec::new(),
     });
     run
 }
@@ -104,8 +106,15 @@ pub fn hostile() -> Run {
     run.history.events.insert(8, Event { at: Duration::from_millis(600), what: crash });
     run.history.setup.about = text();
     run.history.setup.servers[0].subject = text();
+    let call = What::CallSent { call: 0, server: 1, about: Some(0) };
+    run.history.events.insert(8, Event { at: Duration::from_millis(600), what: call });
+    run.history.transcript.sources.push(text());
+    let statement = Statement { source: Some(0), values: text(), reply: text() };
+    run.history.transcript.statements.insert(8, statement);
+    let end = What::CallEnded { call: 0, fate: Fate::Replied };
+    run.history.events.insert(10, Event { at: Duration::from_millis(600), what: end });
     let first = &mut run.judgement.violations[0];
-    (first.message, first.events) = (text(), vec![0, 7, 8]);
+    (first.message, first.events, first.suspect_calls) = (text(), vec![0, 7, 9], vec![8]);
     let known = Violation { rule: Rule::Survives, known: Some(text()), ..first.clone() };
     run.judgement.violations.push(known);
     run.judgement.reason = Some(text());

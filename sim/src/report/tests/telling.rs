@@ -41,19 +41,17 @@ fn the_terminal_tells_of_correctness_first_and_ends_with_the_verdict() {
     ]);
     report.skip(&scenario("wipe", &[]), PAIR, "needs a Valkey store".to_owned());
     let parts = [
-        "FAIL run-once (correctness, 1 run)",
-        "twice on postgres+valkey\n  `duplicate` ran while `first` held the key.",
-        "0.004 s  the handler for `first` starts on server 1\n  >   0.014 s  the handler for `duplicate`",
+        "FAIL run-once: `duplicate` ran while `first` held the key.",
+        "Seen in 1 run. It is twice on postgres+valkey:",
+        "0.004 s  the handler for `first` starts on server 1\n  > 2   0.014 s  the handler for `duplicate`",
         "timeline  out/runs/twice.postgres-valkey.html",
         "rerun     idemlab sim twice",
-        "FAIL poll-bound (waiting, 1 run)",
+        "FAIL poll-bound: ",
         "[beyond the specification]",
         "KNOWN fencing",
         "there are no tokens",
-        "dud: the fault never bit",
-        "needs a Valkey store (wipe)",
-        "postgres+valkey      4              3   faulty         1   350 ms   350 ms",
-        "FAIL 2 rules broken, in 2 of 4 runs.\n",
+        "verdicts  2 fail, 1 inconclusive, 1 known; 1 more did not apply and was not run",
+        "FAIL 2 findings, in 2 of 4 runs.\n",
     ];
     assert_in_order(&report.terminal(Some(Path::new("out")), false), &parts);
     assert!(!report.terminal(None, false).contains("timeline"));
@@ -61,19 +59,17 @@ fn the_terminal_tells_of_correctness_first_and_ends_with_the_verdict() {
 }
 
 #[test]
-fn the_manual_shows_a_failure_as_the_terminal_does() {
-    let manual = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/reports.md");
-    let manual = std::fs::read_to_string(manual).unwrap();
-    let (sample, _) = manual.split_once("```text\n").unwrap().1.split_once("```").unwrap();
-    let report = report_of([failed("claims/race", Rule::RunOnce, 0)]);
-    assert_in_order(&report.terminal(Some(Path::new("reports/latest")), false), &[sample]);
-}
-
-#[test]
-fn the_terminal_stays_short_when_everything_fails() {
-    let report = report_of((0..300).map(|n| failed(&format!("scenario-{n}"), Rule::RunOnce, 0)));
-    let text = report.terminal(Some(Path::new("out")), false);
-    assert!(text.lines().count() < 45 && text.contains("and 294 more"), "{text}");
+fn with_no_failure_the_terminal_tells_of_all_the_rest() {
+    let mut report = report_of([known("old", Rule::Fencing), inconclusive("dud")]);
+    report.skip(&scenario("wipe", &[]), PAIR, "needs a Valkey store".to_owned());
+    let parts = [
+        "KNOWN fencing",
+        "dud: the fault never bit",
+        "needs a Valkey store (wipe)",
+        "postgres+valkey      2              1   faulty         1   350 ms   350 ms",
+        "NOT TESTED",
+    ];
+    assert_in_order(&report.terminal(None, false), &parts);
 }
 
 #[test]
@@ -144,7 +140,7 @@ fn a_timeline_shows_each_try_the_run_the_lease_and_the_fault() {
         "201 from its own run",
         r#"class="handler""#,
         r#"class="lease""#,
-        "announces an ending",
+        "publishes a notification for key k",
     ];
     assert_in_order(&svg, &parts);
     assert_in_order(

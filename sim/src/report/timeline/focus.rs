@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use crate::history::{Event, RequestId, What};
 use crate::judge::Violation;
+use crate::report::results::Entry;
 use crate::report::story::Story;
 
 const MAX_REQUESTS: usize = 16;
@@ -27,9 +28,19 @@ pub(in crate::report) struct Focus {
 
 impl Focus {
     pub fn new(story: &Story, violation: Option<&Violation>) -> Self {
+        let pins = violation.map(|violation| story.step_events(violation)).unwrap_or_default();
+        Self::on(story, pins, violation.iter().flat_map(|it| &it.requests).copied().collect())
+    }
+
+    /// What `entry` is listed for: its first violation, or where it differs from its twins.
+    pub fn of(story: &Story, entry: &Entry) -> Self {
+        let Some(twin) = &entry.twin else { return Self::new(story, entry.chief()) };
+        let requests = twin.requests.iter().copied().filter(|it| story.request_ids().contains(it));
+        Self::on(story, Vec::new(), requests.collect())
+    }
+
+    fn on(story: &Story, pins: Vec<usize>, blamed: BTreeSet<RequestId>) -> Self {
         let events = &story.history.events;
-        let pins = violation.map(|violation| story.quoted(violation)).unwrap_or_default();
-        let blamed = BTreeSet::from_iter(violation.iter().flat_map(|it| &it.requests).copied());
         let pinned =
             BTreeSet::from_iter(pins.iter().filter_map(|&pin| story.whose(&events[pin].what)));
         let involved = &blamed | &pinned;

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::Focus;
-use crate::history::{Event, Fate, FaultId, RequestId, Response, What};
+use crate::history::{Event, FaultId, RequestId, Response, What};
 use crate::profile::OnThrow;
 use crate::report::story::{Story, place, target};
 use crate::report::text::{counted, moment, span};
@@ -192,9 +192,9 @@ fn run(
 
 fn sign(story: &Story, what: &What) -> Option<Sign> {
     Some(match what {
-        What::CallSent { call, .. } => match story.fate(*call) {
-            None | Some(Fate::Replied) => Sign::Try,
-            Some(_) => Sign::FailedTry,
+        What::CallSent { call, .. } => match story.is_trouble(*call) {
+            true => Sign::FailedTry,
+            false => Sign::Try,
         },
         What::Announced { .. } => Sign::Announce,
         What::Notified { forged: false, .. } => Sign::Wake,
@@ -262,7 +262,7 @@ fn server_lane(
                 lane.mark(story, Sign::Notice, index);
             }
             What::CallSent { .. } if is_in_view && about.is_none() => {
-                lane.mark(story, Sign::Try, index)
+                lane.mark(story, sign(story, &event.what).unwrap_or(Sign::Try), index)
             }
             What::FaultHit { .. } => continue,
             _ => {}

@@ -9,7 +9,9 @@ mod lanes;
 mod scale;
 
 pub(super) use focus::Focus;
+use maud::{Markup, html};
 
+use self::draw::{NARROW, WIDE};
 use super::results::chief;
 use super::story::Story;
 use super::svg::Picture;
@@ -30,11 +32,16 @@ pub fn timeline_svg(history: &History, judgement: &Judgement) -> String {
     let title = format!("{} on {}", plain(&clip(&setup.scenario, 80)), setup.pair);
     let heading =
         Picture::heading(&title, &wrap(&plain(&clip(&sentence, MAX_SENTENCE)), LINE_CHARS));
-    let quoted = violation.map(|violation| story.quote(violation)).unwrap_or_default();
-    let timeline = picture(&story, &Focus::new(&story, violation));
-    heading.above(timeline).above(draw::steps(&quoted)).standalone()
+    let steps = violation.map(|violation| story.steps(violation)).unwrap_or_default();
+    let focus = Focus::new(&story, violation);
+    let timeline = draw::timeline(&story, &focus, &lanes::lanes(&story, &focus), WIDE);
+    heading.above(timeline).above(draw::steps(&steps)).standalone()
 }
 
-pub(super) fn picture(story: &Story, focus: &Focus) -> Picture {
-    draw::timeline(story, focus, &lanes::lanes(story, focus))
+/// The timeline for a page. A page has no script to scroll with, so a narrow screen gets a picture of
+/// its own, which has the lanes' names and the failure in view from the start.
+pub(super) fn figure(story: &Story, focus: &Focus) -> Markup {
+    let lanes = lanes::lanes(story, focus);
+    let drawn = |layout| draw::timeline(story, focus, &lanes, layout).fitted(layout.width);
+    html! { div.timeline.wide { (drawn(WIDE)) } div.timeline.narrow { (drawn(NARROW)) } }
 }

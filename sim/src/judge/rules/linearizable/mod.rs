@@ -15,6 +15,7 @@ use std::collections::BTreeSet;
 use self::model::{Action, Operation, Terms};
 use self::search::{Found, search};
 use super::Log;
+use crate::judge::Cause;
 use crate::judge::case::{Case, Exchange, Outcome};
 use crate::judge::finding::Finding;
 use crate::judge::key::{Claim, DoubleRun, KeyHistory, last_try};
@@ -55,7 +56,7 @@ fn check_key(case: &Case<'_>, key: &KeyHistory<'_>, log: &mut Log) {
     match search(&terms, &operations, BASE_BUDGET + BUDGET_PER_OPERATION * operations.len()) {
         Found::Order => log.count(None),
         Found::Stuck(index) => {
-            let why = "; a holder whose lease has ended can complete until somebody takes over";
+            let why = "; its lease may have ended first, but nobody had taken the key over";
             let late = key.double_runs().find(DoubleRun::has_late_complete);
             let plainer = late.map(|twice| twice.finding(case, Rule::Linearizable, why));
             log.report([plainer.unwrap_or_else(|| stuck(case, key, entries[index]))]);
@@ -161,7 +162,10 @@ fn stuck(case: &Case<'_>, key: &KeyHistory<'_>, (operation, request): Entry<'_>)
         case.fate(request),
         told.join("; ")
     );
-    let finding = Finding::new(Rule::Linearizable, request, at, message).timed().wrong_record();
+    let finding = Finding::new(Rule::Linearizable, request, at, message)
+        .because(Cause::Unordered)
+        .timed()
+        .wrong_record();
     others
         .into_iter()
         .fold(finding, |finding, other| finding.with(other).with_event(case.resolved(other)))
