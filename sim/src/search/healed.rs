@@ -107,7 +107,10 @@ fn after(fault: &Fault, case: &Scenario) -> Scenario {
     steps.extend((fault.kind.site() >= Site::Database).then_some(Step::wait(COARSE_TICK)));
     steps.extend(requests("during"));
     let heal = Step::Heal(Heal { kind: fault.kind, on: None });
-    steps.extend([Step::wait(lasts), heal, Step::wait(HEALED_FOR)]);
+    steps.extend([Step::wait(lasts), heal]);
+    // This fault strikes as it ends, and a server gets over it only by using its connections.
+    steps.extend(requests("after").filter(|_| fault.kind == FaultKind::LoseWrites));
+    steps.push(Step::wait(HEALED_FOR));
     steps.extend(case.steps.iter().cloned());
     Scenario {
         name: format!("{} after {}", case.name, fault.kind),

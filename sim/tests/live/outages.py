@@ -1,6 +1,7 @@
-"""The Python example on Postgres, with a bug that only time, a shutdown, a failover or a stall shows."""
+"""The Python example on Postgres, with bugs that need time, a shutdown, a failover or a stall."""
 
 import asyncio
+import json
 import os
 import signal
 import sys
@@ -29,20 +30,37 @@ class Switch(StrEnum):
     SHUTDOWN_FREES_KEYS = "shutdown-frees-keys"
     STAYS_ON_DEMOTED_NODE = "stays-on-demoted-node"
     TAKEOVER_READS_THEN_WRITES = "takeover-reads-then-writes"
+    COMPLETE_READS_THEN_WRITES = "complete-reads-then-writes"
     WAITS_ON_A_MUTEX = "waits-on-a-mutex"
     RUNS_WHEN_RETRIES_END = "runs-when-retries-end"
     RENEWS_ONCE = "renews-once"
+    ASKS_IF_STANDBY = "asks-if-standby"
+    ASKS_IF_READ_ONLY = "asks-if-read-only"
 
 
 ON = {Switch(argument) for argument in sys.argv[1:]}
+MUTEXES: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
 
-class LoyalPool(Pool):
+async def is_demoted(connection: asyncpg.Connection) -> bool:
+    """The two ways in which pools check a connection before they lend it."""
+    if Switch.ASKS_IF_STANDBY in ON:
+        return bool(await connection.fetchval("SELECT pg_is_in_recovery()"))
+    return (
+        Switch.ASKS_IF_READ_ONLY in ON
+        and await connection.fetchval("SHOW transaction_read_only") == "on"
+    )
+
+
+class ForgivingPool(Pool):
     """Keeps a connection after an error from the database, as most pools do."""
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[asyncpg.Connection]:
         refusal = None
+        if self._idle and await is_demoted(self._idle[-1]):
+            while self._idle:
+                self._idle.pop().terminate()
         async with super().connection() as connection:
             try:
                 yield connection
@@ -70,19 +88,23 @@ class Store(PostgresStore):
         super().__init__(url, table)
         self.running: set[Claim] = set()
         if Switch.STAYS_ON_DEMOTED_NODE in ON:
-            self._pool = LoyalPool(url, 4)
+            self._pool = ForgivingPool(url, 4)
 
     async def claim(self, claim: Claim) -> Record | None:
         start = f"({NOW} AT TIME ZONE 'UTC')" if Switch.LEASE_WITHOUT_ZONE in ON else now()
         lease_end, end = f"{start} + $4 * interval '1 ms'", f"{NOW} + $5 * interval '1 ms'"
         is_free = f"""(expires_at <= {NOW} OR token IS NOT NULL AND fingerprint = $2
             AND (token = $3 OR lease_expires_at <= {now()}))"""
-        insert = f"""INSERT INTO {self._table} (identity, fingerprint, token, lease_expires_at, expires_at)
+        insert = f"""INSERT INTO {self._table}
+                (identity, fingerprint, token, lease_expires_at, expires_at)
             VALUES ($1, $2, $3, {lease_end}, {end}) ON CONFLICT DO NOTHING RETURNING true"""
-        read = f"SELECT {is_free}, fingerprint, status, headers, body FROM {self._table} WHERE identity = $1"
-        take = f"""UPDATE {self._table} SET fingerprint = $2, token = $3, lease_expires_at = {lease_end},
-            expires_at = {end}, status = NULL, headers = NULL, body = NULL
-            WHERE identity = $1 AND {Switch.TAKEOVER_READS_THEN_WRITES in ON or is_free} RETURNING true"""
+        read = f"""SELECT {is_free}, fingerprint, status, headers, body
+            FROM {self._table} WHERE identity = $1"""
+        may_take = "true" if Switch.TAKEOVER_READS_THEN_WRITES in ON else is_free
+        take = f"""UPDATE {self._table} SET fingerprint = $2, token = $3,
+            lease_expires_at = {lease_end}, expires_at = {end},
+            status = NULL, headers = NULL, body = NULL
+            WHERE identity = $1 AND {may_take} RETURNING true"""
         values = (claim.identity, claim.fingerprint, claim.token, claim.lease_ms, claim.ttl_ms)
         async with self._pool.connection() as connection:
             while not await connection.fetchval(insert, *values):
@@ -98,11 +120,22 @@ class Store(PostgresStore):
 
     async def complete(self, claim: Claim, response: Response) -> None:
         self.running.discard(claim)
-        await super().complete(claim, response)
+        if Switch.COMPLETE_READS_THEN_WRITES not in ON:
+            return await super().complete(claim, response)
+        read = f"SELECT true FROM {self._table} WHERE {IS_HELD}"
+        write = f"""UPDATE {self._table} SET token = NULL, lease_expires_at = NULL,
+            status = $2, headers = $3, body = $4 WHERE identity = $1"""
+        stored = (response.status, json.dumps(response.headers), response.body)
+        async with self._pool.connection() as connection:
+            if await connection.fetchval(read, claim.identity, claim.token):
+                await connection.execute(write, claim.identity, *stored)
 
     async def _renew_at_half_time(self, claim: Claim) -> None:
-        renew = f"UPDATE {self._table} SET lease_expires_at = {NOW} + $3 * interval '1 ms' WHERE {IS_HELD}"
+        renew = f"""UPDATE {self._table} SET lease_expires_at = {NOW} + $3 * interval '1 ms'
+            WHERE {IS_HELD}"""
         await asyncio.sleep(claim.lease_ms / 2000)
+        if claim not in self.running:
+            return
         async with self._pool.connection() as connection:
             await connection.execute(renew, claim.identity, claim.token, claim.lease_ms)
 
@@ -113,12 +146,10 @@ class Store(PostgresStore):
 
 
 class Layer(Idempotency):
-    _mutexes: defaultdict[str | None, asyncio.Lock] = defaultdict(asyncio.Lock)
-
     async def handle(self, request: Request, *rest: Any) -> Response:
         if Switch.WAITS_ON_A_MUTEX not in ON or request.key_header is None:
             return await super().handle(request, *rest)
-        async with self._mutexes[request.key_header]:
+        async with MUTEXES[request.key_header]:
             return await super().handle(request, *rest)
 
 
