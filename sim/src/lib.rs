@@ -16,6 +16,8 @@
 pub mod cli;
 pub mod testing;
 
+#[cfg(feature = "live")]
+pub mod discover;
 pub mod search;
 
 #[cfg(feature = "live")]

@@ -94,6 +94,7 @@ fn conform(plan: &Plan<'_>, options: LabOptions) -> Result<ExitCode, Error> {
     if played.is_ok() {
         plan.check_known(&mut report);
     }
+    plan.name_explaining_keys(&mut report);
     let closed = lab.close();
     let status = output.deliver_what_ran(&mut report, played)?;
     Ok(closed.map(|()| status)?)
@@ -182,6 +183,17 @@ impl<'a> Plan<'a> {
         let words =
             ["idemlab", "conform"].iter().chain(selector).copied().chain(on_pair).chain(given);
         Case { rerun: shell_words(words), scenario, fleet: fleet.clone(), pair }
+    }
+
+    /// A built-in subject's profile is not the user's to change.
+    fn name_explaining_keys(&self, report: &mut Report) {
+        if let ([profile], None) = (&self.profiles[..], &self.args.mutant)
+            && !profile.is_reference
+        {
+            for sentence in crate::discover::explanations(report, profile, &self.scenarios) {
+                report.note(sentence);
+            }
+        }
     }
 
     /// Fails a run of everything in which an entry under `[known]` was never needed.

@@ -57,7 +57,7 @@ pub struct Pace {
     pub fail_fast: bool,
 }
 
-fn jobs(text: &str) -> Result<NonZeroUsize, String> {
+pub fn jobs(text: &str) -> Result<NonZeroUsize, String> {
     let jobs = text.parse().ok().filter(|jobs: &NonZeroUsize| jobs.get() <= MAX_JOBS);
     jobs.ok_or_else(|| format!("expected a number from 1 to {MAX_JOBS}"))
 }

@@ -57,7 +57,12 @@ const PYTHON: Starter = Starter {
 
 const GO: Starter = Starter {
     files: files!("go": "idemlab.toml", "go.mod", "main.go", "idempotency.go", "protocol.go", "connections.go", "stores.go", "notifiers.go"),
-    commands: &["go mod tidy && go build -o subject .", CONFORM],
+    commands: &[
+        "go mod tidy && go build -o subject .",
+        "# or offline, with Debian's golang-github-jackc-pgx-v4-dev and golang-github-gomodule-redigo-dev:",
+        "#   GO111MODULE=off GOPATH=/usr/share/gocode go build -o subject .",
+        CONFORM,
+    ],
     then: "put your library where main.go says YOUR LIBRARY, and its choices in idemlab.toml",
 };
 

@@ -4,6 +4,7 @@ mod bench;
 mod check;
 mod conform;
 mod console;
+mod discover;
 mod exemptions;
 mod explore;
 mod flags;
@@ -61,6 +62,7 @@ struct Cli {
 enum Command {
     Sim(sim::Args),
     Conform(Box<conform::Args>),
+    Discover(Box<discover::Args>),
     Service(service::Args),
     Explore(Box<explore::Args>),
     Mutants(mutants::Args),
@@ -86,6 +88,7 @@ pub fn main() -> ExitCode {
     let outcome = match cli.command.unwrap_or_else(|| Command::Sim(cli.bare.into())) {
         Command::Sim(args) => sim::run(args),
         Command::Conform(args) => conform::run(*args),
+        Command::Discover(args) => discover::run(*args),
         Command::Service(args) => service::run(args),
         Command::Serve(args) => serve::run(args),
         Command::Explore(args) => explore::run(*args),

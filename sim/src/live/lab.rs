@@ -127,6 +127,11 @@ impl Lab {
         })
     }
 
+    /// How many runs may be played at once.
+    pub fn jobs(&self) -> usize {
+        self.jobs
+    }
+
     /// The make and version of each database.
     pub fn versions(&self) -> &[String] {
         &self.versions

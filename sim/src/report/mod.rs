@@ -220,6 +220,11 @@ impl Report {
         passes.find(|it| (&*it.scenario, it.pair) == (scenario, pair))?.history()
     }
 
+    /// The history and the verdict of each run that is listed with its history.
+    pub fn histories(&self) -> impl Iterator<Item = (&History, Verdict)> {
+        self.results.0.iter().filter_map(|entry| Some((entry.history()?, entry.verdict)))
+    }
+
     /// The outcome of it all. With no run, it is not applicable.
     pub fn verdict(&self) -> Verdict {
         let of_runs = self.tallies.total().verdicts.into_keys();

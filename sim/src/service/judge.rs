@@ -226,8 +226,11 @@ impl Judge<'_> {
         self.succeeds_or(other, Rule::Mismatch, "mismatch_status")?;
         let is_replay =
             self.signs.is_marked(other) || self.signs.difference(first, other).is_none();
-        let remark =
-            if is_replay { "which is the first request's response" } else { "and was not refused" };
+        let remark = if is_replay {
+            "which is the first request's response. If requests are not compared on purpose, set `fingerprint = \"none\"` under [behaviour]"
+        } else {
+            "and was not refused"
+        };
         Err(self.broken(Rule::Mismatch, other, remark))
     }
 

@@ -1,7 +1,7 @@
 //! Every request that may be sent. The dry run and the stated limit are read from this same list.
 
 use super::profile::{ServiceProfile, Template};
-use crate::profile::KeySyntax;
+use crate::profile::{Fingerprint, KeySyntax};
 use crate::terms::named;
 
 /// How many duplicates are sent together.
@@ -268,6 +268,9 @@ fn rounds_of(check: Check, profile: &ServiceProfile) -> Result<Vec<Round>, &'sta
     Ok(match check {
         Check::Replay => vec![Round::Retry],
         Check::ConcurrentDuplicates => vec![Round::AtOnce; 2],
+        Check::Mismatch if behaviour.fingerprint == Fingerprint::None => {
+            return Err("the service does not compare requests (fingerprint)");
+        }
         Check::Mismatch if !has_other_body => return Err("the profile has no `other_body`"),
         Check::Mismatch => vec![Round::OtherBodyAlone, Round::OtherBody],
         Check::Scopes if !behaviour.scoped => {
@@ -278,8 +281,12 @@ fn rounds_of(check: Check, profile: &ServiceProfile) -> Result<Vec<Round>, &'sta
         }
         Check::Scopes if has_other_body => vec![Round::OtherCaller, Round::OtherCallerAndBody],
         Check::Scopes => vec![Round::OtherCaller],
-        Check::KeySyntax if behaviour.key_syntax != KeySyntax::Spec => {
-            return Err("the service does not read keys as the protocol says (key_syntax)");
+        Check::KeySyntax
+            if behaviour.key_syntax != KeySyntax::Spec || behaviour.key_shape.is_some() =>
+        {
+            return Err(
+                "the service does not read keys as the protocol says (key_syntax, key_shape)",
+            );
         }
         Check::KeySyntax => vec![Round::Quoted, Round::Malformed, Round::LongKeys],
         Check::HangUp => vec![Round::HangUp(30), Round::HangUp(70)],

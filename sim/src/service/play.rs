@@ -137,7 +137,8 @@ fn uuid() -> String {
 
 impl Player<'_> {
     async fn round(&mut self, check: Option<Check>, round: Round) -> Played {
-        let (keys, unique) = ([uuid(), uuid()], uuid());
+        let (keys, unique) =
+            ([uuid(), uuid()].map(|it| self.profile.behaviour.key_for(&it)), uuid());
         let effects = self.profile.effects.as_ref();
         let before = self.count_or_doubt(effects.filter(|_| round.is_counted()), &unique).await;
         let (began, mut exchanges) = (Instant::now(), Vec::new());

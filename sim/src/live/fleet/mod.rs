@@ -43,6 +43,17 @@ pub(super) struct Fleet<'a> {
 }
 
 impl Lab {
+    /// Plays `case` once on a new fleet, and does not judge it.
+    pub fn record(&self, case: &Case) -> Result<History, LiveError> {
+        self.with_fleet(case, async |fleet| {
+            let history = unless_stopped(&self.stop, fleet.perform(case)).await;
+            history.map_err(|error| match NoEffect::behind(&error) {
+                Some(effect) => fleet.world.servers[0].blame(format!("was out of reach: {effect}")),
+                None => error,
+            })
+        })
+    }
+
     /// Starts a fleet that can play `case`, does `work` with it, and takes it down. Once the fleet
     /// is up, it is for `work` to heed the lab's `stop`.
     ///

@@ -2,6 +2,7 @@
 //! a bug of its own kind.
 
 mod choices;
+mod discover;
 mod external;
 mod locks;
 mod mariadb;
@@ -18,7 +19,10 @@ const INSTALLED: &str =
     concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/subjects/python/.venv/installed-for-tests");
 
 pub fn trials() -> Vec<Trial> {
-    [locks::trials(), choices::trials(), external::trials()].into_iter().flatten().collect()
+    [locks::trials(), choices::trials(), discover::trials(), external::trials()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 /// Writes the profile of a subject in this folder, which is started with `variables`.
