@@ -48,7 +48,10 @@ pub fn without_commands(text: &str) -> String {
         true => line.replacen("::", r"\::", 1),
         false => line.to_owned(),
     };
-    let text = String::from_iter(text.split_inclusive(['\n', '\r']).map(escape));
+    without_command_marks(text.split_inclusive(['\n', '\r']).map(escape).collect())
+}
+
+pub fn without_command_marks(text: String) -> String {
     COMMAND_MARKS.iter().fold(text, |text, mark| text.replace(mark, &mark.replace('[', r"\[")))
 }
 

@@ -8,6 +8,7 @@ mod discover;
 mod exemptions;
 mod explore;
 mod flags;
+mod github;
 mod init;
 mod interrupt;
 mod lab;

@@ -74,6 +74,7 @@ impl Output {
             true => print_json(&report.json_in(saved_in))?,
             false => print(report.terminal(saved_in, wants_colour()))?,
         }
+        super::github::publish(report, saved_in, self.json)?;
         Ok(exit_status(report.verdict()))
     }
 }

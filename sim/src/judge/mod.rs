@@ -66,14 +66,15 @@ pub fn judge(history: &History) -> Judgement {
     let second_runs = second_runs::find(&case, &keys, &violations);
     violations.extend(second_runs::forbidden(&case, &second_runs));
     violations.extend(expectations::check(&case).into_iter().filter(|_| does_apply));
-    let (verdict, reason) = match unmet(&case).filter(|_| violations.is_empty() && does_apply) {
-        Some(unmet) if history.setup.world == WorldKind::Live => {
-            (Verdict::Inconclusive, Some(unmet.message))
-        }
-        Some(unmet) => {
-            violations.push(unmet);
-            (Verdict::Fail, None)
-        }
+    let mut unmet = unmet(&case).filter(|_| violations.is_empty() && does_apply);
+    violations.extend(unmet.take_if(|_| history.setup.world != WorldKind::Live));
+    // What a scenario itself demands is no one server's to break.
+    for violation in violations.iter_mut().filter(|it| it.rule == Rule::Expectation) {
+        let mut servers = history.setup.servers.iter();
+        violation.known = servers.find_map(|it| it.known.get(&Rule::Expectation)).cloned();
+    }
+    let (verdict, reason) = match unmet {
+        Some(unmet) => (Verdict::Inconclusive, Some(unmet.message)),
         None if violations.iter().any(|violation| violation.known.is_none()) => {
             (Verdict::Fail, None)
         }

@@ -9,6 +9,7 @@ mod checks;
 mod extent;
 mod findings;
 mod folder;
+mod github;
 mod grouping;
 mod histogram;
 mod html;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::{Expect, Finish, Length, Load, Plain, Scenario, Send, Step};
+use super::{Answer, Expect, Finish, Load, Plain, Scenario, Send, Step};
 use crate::terms::{Database, Fault, FaultKind, Rule, ServerId, Site, Size, unknown};
 
 const MAX_STEPS: usize = 20_000;
@@ -17,8 +17,8 @@ const MAX_SERVERS: ServerId = 16;
 const MAX_DURATION: Duration = Duration::from_secs(60 * 60);
 const MAX_TTL: Duration = Duration::from_secs(366 * 24 * 60 * 60);
 const MAX_KEY_LENGTH: usize = 4_096;
-/// For all bodies past the contract's size together, since a history keeps each of them.
-const MAX_LARGE_BODIES: Size = Size(256 << 20);
+/// A history keeps every request and answer, and a run needs about four times as much memory.
+const MAX_TOTAL: Size = Size(128 << 20);
 
 /// Where in a scenario a problem is.
 #[derive(Debug)]
@@ -112,7 +112,9 @@ struct Earlier<'a> {
     loads: BTreeMap<&'a str, &'a Load>,
     faults: BTreeSet<FaultKind>,
     requests: usize,
-    large_bodies: usize,
+    bytes: usize,
+    /// How many requests each `send` stands for.
+    counts: BTreeMap<&'a str, usize>,
     waited: Duration,
 }
 
@@ -140,11 +142,16 @@ impl<'a> Earlier<'a> {
             Step::Send(send) => {
                 self.count_requests(send.count())?;
                 check_send(send)?;
-                self.count_bodies(send)
+                self.counts.insert(&send.name, send.count());
+                self.count_bytes(send.count(), send.most_bytes())
             }
             Step::Load(load) => self.admit_load(load),
             Step::Plant(plant) => check_send(&plant.as_send()),
-            Step::Finish(Finish { status, .. }) => check_status(*status),
+            Step::Finish(Finish { name, status, answer, .. }) => {
+                let requests = self.counts.get(name.as_str()).copied().unwrap_or(1);
+                self.count_bytes(requests, answer.map_or(0, Answer::rough_size))?;
+                check_status(*status)
+            }
             Step::Expect(expect) => check_expect(expect),
             Step::Fault(fault) => {
                 self.faults.insert(fault.kind);
@@ -171,17 +178,13 @@ impl<'a> Earlier<'a> {
         ensure(self.requests <= MAX_REQUESTS, format!("past the limit of {MAX_REQUESTS} requests"))
     }
 
-    fn count_bodies(&mut self, send: &Send) -> Result<(), String> {
-        let is_largest = [send.body_length, send.answer_length].contains(&Some(Length::Largest));
-        let size = if is_largest { Size::MAX_BODY } else { send.stated_size() };
-        if size > Size::CONTRACT_BODY {
-            self.large_bodies += size.0 * send.count();
-        }
+    fn count_bytes(&mut self, requests: usize, each: usize) -> Result<(), String> {
+        self.bytes = self.bytes.saturating_add(requests.saturating_mul(each));
         let problem = format!(
-            "large bodies add up to more than the limit of {MAX_LARGE_BODIES}; \"largest\" counts as {}",
+            "the requests and answers are too large in total: the limit is {MAX_TOTAL}, in which \"largest\" counts as {}",
             Size::MAX_BODY
         );
-        ensure(self.large_bodies <= MAX_LARGE_BODIES.0, problem)
+        ensure(self.bytes <= MAX_TOTAL.0, problem)
     }
 
     fn admit_load(&mut self, load: &'a Load) -> Result<(), String> {

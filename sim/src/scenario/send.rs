@@ -93,6 +93,21 @@ impl Send {
         })
     }
 
+    /// Roughly what a history keeps of one of its requests, with the answer.
+    pub(super) fn most_bytes(&self) -> usize {
+        let length = |length: Option<Length>| length.map_or(0, |it| it.bytes(Size::MAX_BODY));
+        let texts = [&self.key, &self.scope, &self.path, &self.body, &self.json];
+        let texts = texts.into_iter().flatten().chain(self.header.iter().flatten());
+        let sizes = [
+            texts.chain([&self.name]).map(String::len).sum(),
+            self.key_length.unwrap_or(0),
+            length(self.body_length),
+            length(self.answer_length),
+            self.answer.map_or(0, Answer::rough_size),
+        ];
+        sizes.into_iter().fold(0, usize::saturating_add)
+    }
+
     /// The size of its body or its answer's, whichever is greater, if the step states it.
     pub(super) fn stated_size(&self) -> Size {
         let stated = |length| match length {

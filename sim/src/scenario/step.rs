@@ -107,6 +107,13 @@ named! {
     }
 }
 
+impl Answer {
+    /// Its size, where that is large enough to count towards a scenario's total.
+    pub(super) fn rough_size(self) -> usize {
+        if self == Self::Large { 200 << 10 } else { 0 }
+    }
+}
+
 /// Ends the faults of one kind, and waits until they have.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

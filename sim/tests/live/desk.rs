@@ -68,6 +68,7 @@ impl Desk {
     pub fn idemlab(&self, args: &[&[&str]]) -> Command {
         let mut command = Command::new(IDEMLAB);
         command.args(args.concat()).current_dir(self.path("")).env("TMPDIR", self.path("tmp"));
+        command.env_remove("GITHUB_ACTIONS");
         command
     }
 

@@ -28,6 +28,18 @@ fn a_report_that_outgrows_the_disk_is_still_printed() {
 }
 
 #[test]
+fn a_scenario_that_is_too_large_in_total_is_refused() {
+    let folder = Folder::new();
+    let long_path = format!("path = '/{}'", "x".repeat(60_000));
+    for part in ["body_length = 250000", "answer = 'large'", &long_path] {
+        folder.write("big.toml", format!("steps = [{{ send = 'a', copies = 20000, {part} }}]"));
+        let exit = folder.idemlab_under("ulimit -v 2000000", "sim big.toml");
+        assert_eq!(exit.status, 2);
+        assert!(exit.err.contains("big.toml:1") && exit.err.contains("in total"), "{exit:?}");
+    }
+}
+
+#[test]
 fn a_name_is_suggested_only_if_it_is_close() {
     let folder = Folder::new();
     for command in ["sim zzzzzzzz", "sim --mutant zzzzzzzz"] {

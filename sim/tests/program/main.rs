@@ -4,6 +4,7 @@ mod authors;
 mod commands;
 mod exemptions;
 mod findings;
+mod github;
 mod input;
 mod limits;
 mod manual;

@@ -1,0 +1,33 @@
+//! Hands a report to GitHub Actions, when that is where the program runs.
+
+use std::env;
+use std::fs::OpenOptions;
+use std::io::Write;
+use std::path::Path;
+
+use super::Error;
+use super::console::{print_verbatim, without_command_marks};
+use crate::report::Report;
+
+/// With `is_json`, standard output is taken. The runner reads commands from standard error too.
+pub fn publish(report: &Report, saved_in: Option<&Path>, is_json: bool) -> Result<(), Error> {
+    if env::var_os("GITHUB_ACTIONS").is_none_or(|value| value != "true") {
+        return Ok(());
+    }
+    let annotations = without_command_marks(report.github_annotations(saved_in));
+    match is_json {
+        true => std::io::stderr().write_all(annotations.as_bytes())?,
+        false => print_verbatim(&annotations)?,
+    }
+    let Some(path) = env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty()) else {
+        return Ok(());
+    };
+    let file = OpenOptions::new().create(true).append(true).open(&path);
+    // The verdict matters more than its summary.
+    if let Err(error) =
+        file.and_then(|mut it| it.write_all(report.github_summary(saved_in).as_bytes()))
+    {
+        eprintln!("warning: no step summary: {}: {error}", path.display());
+    }
+    Ok(())
+}
