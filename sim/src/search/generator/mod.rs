@@ -8,6 +8,7 @@ mod faults;
 mod load;
 mod piles;
 mod soak;
+mod wakes;
 mod workload;
 
 use std::ops::RangeInclusive;
@@ -55,7 +56,7 @@ pub fn generate(seed: u64, fleet: &[Profile], pair: Pair, world: WorldKind) -> S
     if kinds.iter().any(|kind| !kind.is_notifier_fault()) && draw.percent(40) {
         faults.extend(piles::place(&mut draw, &plan, &requests, pair));
     }
-    requests.extend(workload::ending_together(seed, &plan));
+    wakes::add(seed, &plan, &mut requests, &mut faults);
     bodies::vary(seed, &mut requests, fleet);
     let mut scenario = plan
         .into_scenario(seed, requests, faults, |step| step.obstacle(fleet, pair, world).is_none());

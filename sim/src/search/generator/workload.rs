@@ -72,28 +72,6 @@ pub fn calm(draw: &mut Draw, plan: &Plan) -> Vec<Timed> {
     requests
 }
 
-/// In one seed of five: runs on one server that end in the same instant, each with a waiter on
-/// another. Their announcements queue, and may travel as one batch.
-pub fn ending_together(seed: u64, plan: &Plan) -> Vec<Timed> {
-    // A stream of its own leaves the rest of the scenario as it is.
-    let draw = &mut Draw::new(seed, 21);
-    let keys = if draw.percent(20) { 0..3 } else { 0..0 };
-    let (at, takes) = (draw.within(0..=plan.span), 1_200);
-    // Each waiter polls shortly before the end, so only a notification can wake it promptly.
-    let joins = at + takes - LATE_POLLS[1] - 150;
-    let story = |key: u32| {
-        let send = |role: &str, to| Send {
-            name: format!("together{key}{role}"),
-            to: Some(to),
-            key: Some(format!("together{key}")),
-            ..Send::default()
-        };
-        let holder = Send { takes: Some(Duration::from_millis(takes)), ..send("a", 1) };
-        [Timed { at, send: holder }, Timed { at: joins, send: send("b", 2) }]
-    };
-    keys.flat_map(story).collect()
-}
-
 fn plain(draw: &mut Draw, plan: &Plan, key: u32, index: u64) -> Send {
     Send {
         name: format!("k{key}{}", char::from(b'a' + index as u8)),
