@@ -11,7 +11,7 @@ from enum import StrEnum
 import asyncpg
 import server
 from on_postgres import Pool
-from protocol import Request, Response, fingerprint_of, identity_of, parse_key
+from protocol import Request, Response, StreamedResponse, fingerprint_of, identity_of, parse_key
 from server import ENV
 
 
@@ -95,6 +95,9 @@ class Layer:
 
             timer.reschedule(None)
             response = await handler()
+            if isinstance(response, StreamedResponse):
+                body = b"".join([chunk async for chunk in response.chunks])
+                response = Response(response.status, response.headers, body)
             timer.reschedule(asyncio.get_running_loop().time() + STORE_DEADLINE_SECONDS)
             if response.status == 429:
                 await connection.execute("ROLLBACK")
