@@ -1,6 +1,11 @@
-// Connections to the databases. Each client is imported only if it is used, to start quickly.
+// Connections to the databases.
+
+import { createRequire } from "node:module";
 
 /** @typedef {{ postgres: string, valkey: string }} Urls */
+
+/** Each client is loaded only if it is used, and not with `import`, which takes a third longer. */
+export const load = createRequire(import.meta.url);
 
 /**
  * @template T
@@ -19,8 +24,8 @@ export function within(ms, work) {
  * Makes Valkey clients that connect once and never again: the caller decides what follows a failure.
  * @param {string} url
  */
-export async function valkeyClients(url) {
-  const { Redis } = await import("ioredis");
+export function valkeyClients(url) {
+  const { Redis } = /** @type {typeof import("ioredis")} */ (load("ioredis"));
   const options = { retryStrategy: () => null, enableReadyCheck: false, disconnectTimeout: 0 };
   return () => new Redis(url, options).on("error", () => {});
 }
@@ -30,8 +35,8 @@ export async function valkeyClients(url) {
  * @param {string} url
  * @param {number} deadlineMs
  */
-export async function valkeyConnection(url, deadlineMs) {
-  const connect = await valkeyClients(url);
+export function valkeyConnection(url, deadlineMs) {
+  const connect = valkeyClients(url);
   /** @type {import("ioredis").Redis | undefined} */
   let current;
   /** @type {<T>(work: (client: import("ioredis").Redis) => Promise<T>) => Promise<T>} */
@@ -55,8 +60,8 @@ export async function valkeyConnection(url, deadlineMs) {
  * @param {number} size
  * @param {number} deadlineMs
  */
-export async function postgresPool(url, size, deadlineMs) {
-  const { default: pg } = await import("pg");
+export function postgresPool(url, size, deadlineMs) {
+  const pg = /** @type {typeof import("pg")} */ (load("pg"));
   const deadlines = { connectionTimeoutMillis: deadlineMs, query_timeout: deadlineMs };
   const pool = new pg.Pool({ connectionString: url, max: size, ...deadlines });
   return pool.on("error", (error) => console.error(`an idle connection failed: ${error}`));

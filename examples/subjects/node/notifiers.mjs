@@ -2,7 +2,7 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 
-import { postgresPool, quoted, valkeyClients, valkeyConnection, within } from "./connection.mjs";
+import { load, postgresPool, quoted, valkeyClients, valkeyConnection, within } from "./connection.mjs";
 
 /**
  * @typedef {object} Notifier
@@ -23,9 +23,9 @@ const BACK_OFF_MS = 500;
  * @param {string} kind
  * @param {import("./connection.mjs").Urls} urls
  * @param {string} channel
- * @returns {Promise<Notifier | undefined>}
+ * @returns {Notifier | undefined}
  */
-export async function openNotifier(kind, urls, channel) {
+export function openNotifier(kind, urls, channel) {
   if (kind === "postgres") return postgresNotifier(urls.postgres, channel);
   if (kind === "valkey") return valkeyNotifier(urls.valkey, channel);
   return undefined;
@@ -57,11 +57,11 @@ async function keepListening(open, wakeAll) {
 /**
  * @param {string} url
  * @param {string} channel
- * @returns {Promise<Notifier>}
+ * @returns {Notifier}
  */
-async function postgresNotifier(url, channel) {
-  const { default: pg } = await import("pg");
-  const publisher = await postgresPool(url, 1, DEADLINE_MS);
+function postgresNotifier(url, channel) {
+  const pg = /** @type {typeof import("pg")} */ (load("pg"));
+  const publisher = postgresPool(url, 1, DEADLINE_MS);
   return {
     announce: (identity) => publisher.query("SELECT pg_notify($1, $2)", [channel, identity]),
     listen(wake, wakeAll) {
@@ -81,10 +81,10 @@ async function postgresNotifier(url, channel) {
 /**
  * @param {string} url
  * @param {string} channel
- * @returns {Promise<Notifier>}
+ * @returns {Notifier}
  */
-async function valkeyNotifier(url, channel) {
-  const [connect, withPublisher] = [await valkeyClients(url), await valkeyConnection(url, DEADLINE_MS)];
+function valkeyNotifier(url, channel) {
+  const [connect, withPublisher] = [valkeyClients(url), valkeyConnection(url, DEADLINE_MS)];
   return {
     announce: (identity) => withPublisher((client) => client.publish(channel, identity)),
     listen(wake, wakeAll) {

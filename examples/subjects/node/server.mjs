@@ -19,8 +19,8 @@ const urls = { postgres: setting("DATABASE_URL"), valkey: setting("VALKEY_URL") 
 
 // YOUR LIBRARY: set it up from the harness's variables.
 const layer = new Idempotency({
-  store: await openStore(setting("IK_STORE"), urls, { table: setting("IK_TABLE"), prefix: setting("IK_PREFIX") }),
-  notifier: await openNotifier(setting("IK_NOTIFIER"), urls, setting("IK_CHANNEL")),
+  store: openStore(setting("IK_STORE"), urls, { table: setting("IK_TABLE"), prefix: setting("IK_PREFIX") }),
+  notifier: openNotifier(setting("IK_NOTIFIER"), urls, setting("IK_CHANNEL")),
   leaseMs: Number(setting("IK_LEASE_MS")),
   waitMs: Number(setting("IK_WAIT_MS")),
   ttlMs: Number(setting("IK_TTL_MS")),

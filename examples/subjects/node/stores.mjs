@@ -28,10 +28,10 @@ export function openStore(kind, urls, { table, prefix }) {
 /**
  * @param {string} url
  * @param {string} table
- * @returns {Promise<Store>}
+ * @returns {Store}
  */
-async function postgresStore(url, table) {
-  const pool = await postgresPool(url, 4, DEADLINE_MS);
+function postgresStore(url, table) {
+  const pool = postgresPool(url, 4, DEADLINE_MS);
   const now = "clock_timestamp()";
   // A claim that finds its own token is a retry whose first reply was lost.
   const isFree = `old.expires_at <= ${now}
@@ -87,10 +87,10 @@ const RELEASE = `
 /**
  * @param {string} url
  * @param {string} prefix
- * @returns {Promise<Store>}
+ * @returns {Store}
  */
-async function valkeyStore(url, prefix) {
-  const withClient = await valkeyConnection(url, DEADLINE_MS);
+function valkeyStore(url, prefix) {
+  const withClient = valkeyConnection(url, DEADLINE_MS);
   /** @param {string} lua */
   function script(lua) {
     const hash = createHash("sha1").update(lua).digest("hex");

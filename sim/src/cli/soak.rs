@@ -69,7 +69,7 @@ pub fn run(args: Args) -> Result<ExitCode, Error> {
         let mut report = Report::new("soak");
         lab.versions().iter().for_each(|version| report.note(version.clone()));
         let bar = output.progress(args.length.as_secs());
-        let ended = catch_panic(|| Ok(lab.soak(&case, &mut report, || bar.inc(1))?));
+        let ended = catch_panic(|| Ok(lab.soak(&case, args.length, &mut report, || bar.inc(1))?));
         bar.finish_and_clear();
         let closed = lab.close();
         let status = output.deliver_what_ran(&mut report, ended)?;

@@ -44,7 +44,7 @@ impl<W: World> Driver<'_, W> {
     }
 
     pub(super) async fn first_subscriptions(&self) {
-        if self.setup.pair.notifier != Notifier::None {
+        if self.setup.pair.notifier != Notifier::None && !self.stage.is_used.get() {
             let all = self.servers().map(|server| self.subscription(server, FIRST_SUBSCRIPTION));
             futures_util::future::join_all(all).await;
         }

@@ -3,6 +3,7 @@
 use std::io;
 use std::pin::pin;
 use std::rc::Rc;
+use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use tokio::sync::{Mutex, MutexGuard};
@@ -11,6 +12,9 @@ use tokio_util::sync::CancellationToken;
 use super::{Control, DatabaseControl, Stage, World};
 use crate::history::{FaultId, Setup, What};
 use crate::terms::{Database, Fault, FaultKind, ServerId};
+
+/// A kill that takes longer, as one by a command does, is recorded again once it has taken effect.
+const PROMPT_KILL: Duration = Duration::from_millis(25);
 
 /// A lock for each server and database, so that overlapping faults on one take turns.
 #[derive(Clone)]
@@ -112,7 +116,11 @@ impl<W: World> Disturbance<W> {
         let _turn = self.targets.server(server).await;
         self.record_hit(server);
         if let Some(first) = first {
+            let began = self.stage.recorder.now();
             self.world.control(server, first).await?;
+            if first == Control::Kill && self.stage.recorder.now() - began > PROMPT_KILL {
+                self.record_hit(server);
+            }
         }
         self.last().await;
         self.world.control(server, then).await

@@ -19,7 +19,7 @@ mod trials;
 mod work;
 mod world;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::rc::Rc;
@@ -52,6 +52,8 @@ pub struct Stage {
     pub cut_short: CancellationToken,
     /// The shape that every key is given, if some server accepts only one.
     key_shape: Option<KeyShape>,
+    /// Whether the servers have played before, and so have had their time to subscribe.
+    is_used: Rc<Cell<bool>>,
 }
 
 impl Stage {
@@ -62,6 +64,7 @@ impl Stage {
             faults: FaultLayer::new(recorder.clone(), pair),
             gate: Gate::new(recorder.clone()),
             cut_short: CancellationToken::new(),
+            is_used: Rc::default(),
             recorder,
             key_shape: None,
         }
@@ -72,6 +75,7 @@ impl Stage {
         self.recorder.begin_again();
         self.faults.begin_again();
         self.gate.begin_again();
+        self.is_used.set(true);
     }
 }
 

@@ -191,7 +191,12 @@ impl Lab {
                 async |world: &Rc<LiveWorld>| unless_stopped(&self.stop, check(world)).await;
             let profiles = std::iter::once(profile);
             self.in_world(profiles, Options::default(), &stage, &loan, check).await
-        })
+        })?;
+        // An obstacle may take a server to find, and a fleet's thread cannot start another.
+        for scenario in scenarios {
+            self.obstacle(scenario, std::slice::from_ref(profile), pair);
+        }
+        Ok(())
     }
 
     /// Never cut short: a database that is still being made could not be dropped.

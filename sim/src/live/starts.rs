@@ -44,6 +44,8 @@ struct Experience {
 }
 
 pub(super) struct Starts {
+    cores: usize,
+    /// One for each core.
     turns: Semaphore,
     /// By the subject's name.
     subjects: Mutex<BTreeMap<String, Experience>>,
@@ -51,11 +53,14 @@ pub(super) struct Starts {
 
 impl Starts {
     pub fn new(cores: usize) -> Self {
-        Self { turns: Semaphore::new(cores), subjects: Mutex::default() }
+        Self { cores, turns: Semaphore::new(cores), subjects: Mutex::default() }
     }
 
-    pub async fn turn(&self) -> SemaphorePermit<'_> {
-        self.turns.acquire().await.expect("it is never closed")
+    /// A fleet of `size` takes one turn, or one for each server if they keep a core busy for long.
+    pub async fn turn(&self, profiles: &[Profile], size: usize) -> SemaphorePermit<'_> {
+        let is_heavy = self.cost(profiles, size).cpu >= SLOW && self.may_be_together(profiles);
+        let turns = if is_heavy { size.min(self.cores) } else { 1 };
+        self.turns.acquire_many(turns as u32).await.expect("it is never closed")
     }
 
     pub fn note_cost(&self, profile: &Profile, cost: StartCost) {

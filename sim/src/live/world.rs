@@ -14,6 +14,7 @@ use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
 use idemkeys::BoxError;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
 use super::backing::Share;
@@ -59,6 +60,8 @@ pub(super) struct LiveWorld {
     faults: FaultLayer,
     /// The longest that one of its servers has taken to start.
     slowest_start: Cell<Duration>,
+    /// Told whenever a server begins to start again.
+    pub restarts: Notify,
 }
 
 /// Accepts connections for as long as it is polled, and ends only on a failure.
@@ -114,8 +117,9 @@ impl LiveWorld {
             servers.push(Server::new(id, profile.clone(), variables, stage, secrets));
         }
         let (ttl, faults) = (options.ttl, stage.faults.clone());
-        let slowest_start = Cell::default();
-        let world = Self { servers, handler, clocks, share, starter, ttl, faults, slowest_start };
+        let (slowest_start, restarts) = Default::default();
+        let world =
+            Self { servers, handler, clocks, share, starter, ttl, faults, slowest_start, restarts };
         Ok((Rc::new(world), select_all(listening).map(|(error, ..)| error).boxed_local()))
     }
 
@@ -152,6 +156,7 @@ impl LiveWorld {
     /// Starts a server again. It need not start while its store is down or failing, so it is tried
     /// until it serves, as a supervisor would, or until it fails on a healthy store.
     async fn restart(&self, server: &Rc<Server>) {
+        self.restarts.notify_waiters();
         loop {
             let began = Instant::now();
             let Err(error) = self.start(server).await else { break };

@@ -122,6 +122,15 @@ fn a_response_survives_its_servers_death() {
 }
 
 #[test]
+fn a_server_may_claim_a_key_until_a_slow_kill_has_taken_effect() {
+    let held_by_nobody = story(
+        "0 fault kill-server 1 500; 100 a sent 1; 300 a breaks; 400 b sent 2 body=b; 410 b gets 422",
+    );
+    assert!(!held_by_nobody.judged().violations.is_empty());
+    held_by_nobody.and("300 hits-again 1").holds();
+}
+
+#[test]
 fn an_answer_does_not_overtake_its_write() {
     let early =
         story("0 a starts 1; 4 a calls 5 replied; 20 a returns 201; 24 a calls 300 replied");

@@ -11,6 +11,7 @@
 //! | `9 a calls 12 replied` | a store call about its key, until 12 ms |
 //! | `9 a notifies 2`, `announces` | a notification about its key |
 //! | `9 fault kill-server 1 500` | a fault hits server 1, and ends at 500 ms |
+//! | `9 hits-again 1` | the latest fault hits server 1 once more |
 //! | `9 loses-writes 500` | the replica gets no more writes, and is promoted at 500 ms |
 //! | `9 armed hang-publish 1` | a fault that never hits |
 //! | `9 server 1 subscribed`, `unsubscribed`, `subscribing`, `connects`, `hangs-up`, `uses-closed`, `crashed`, `leaked` | what a server does |
@@ -216,6 +217,11 @@ impl Teller {
                 self.record(until, What::FaultHit { fault, server: 1, about: None });
                 return self.record(until, What::FaultEnded { fault });
             }
+            ["hits-again", server] => What::FaultHit {
+                fault: self.fault_count - 1,
+                server: server.parse().unwrap(),
+                about: None,
+            },
             ["armed", kind, server] => return self.fault(at, kind, server, None),
             ["server", server, what] => of_server(server.parse().unwrap(), what),
             ["stalled", length] => What::Stalled { length: ms(length.parse().unwrap()) },

@@ -16,7 +16,7 @@ pub(super) struct Backlog {
 
 pub(super) type GroupId = u64;
 
-/// Cases that one fleet can play, in the order in which they came. It is never empty.
+/// Cases that one fleet can play. It is never empty.
 struct Group {
     id: GroupId,
     cases: VecDeque<Case>,
@@ -39,6 +39,13 @@ impl Backlog {
         }
         self.groups.push(Group { id: self.next_id, cases: [case].into(), length, fleets: 0 });
         self.next_id += 1;
+    }
+
+    /// Moves the cases that use a fleet up to the end of their groups, where that costs the least.
+    pub fn put_off_last_uses(&mut self) {
+        for group in &mut self.groups {
+            group.cases.make_contiguous().sort_by_key(Case::uses_fleet_up);
+        }
     }
 
     /// The first case for a new fleet, from the group that would otherwise end last. A group gets a
@@ -109,14 +116,17 @@ mod tests {
     #[test]
     fn only_cases_that_need_the_same_of_a_fleet_share_one() {
         let mut backlog = backlog(&[
+            ("wiped", "steps = [{ fault = 'wipe-database' }]"),
             ("plain", PLAIN),
             ("killed", "steps = [{ fault = 'kill-server', on = 1 }]"),
             ("short-lease", "settings.lease = '1s'\nsteps = [{ wait = '3s' }]"),
             ("larger", "servers = 3\nsteps = [{ wait = '2s' }]"),
-            ("wiped", "steps = [{ fault = 'wipe-database' }]"),
+            ("skewed", "steps = [{ fault = 'clock-ahead', on = 1 }]"),
         ]);
-        assert_eq!(new_fleets(&mut backlog, 60), ["plain", "wiped", "short-lease", "larger"]);
-        assert_eq!(backlog.next(0).unwrap().scenario.name, "killed");
+        backlog.put_off_last_uses();
+        assert_eq!(new_fleets(&mut backlog, 60), ["plain", "short-lease", "larger", "skewed"]);
+        let rest = std::iter::from_fn(|| backlog.next(0)).map(|case| case.scenario.name);
+        assert_eq!(Vec::from_iter(rest), ["killed", "wiped"]);
     }
 
     #[test]

@@ -4,6 +4,7 @@ mod backlog;
 mod case;
 mod state;
 
+use std::pin::pin;
 use std::sync::Mutex;
 use std::time::Instant;
 
@@ -58,6 +59,21 @@ struct Round<'a, 'b> {
     is_alone: bool,
 }
 
+impl Round<'_, '_> {
+    /// Plays `case` as one of the jobs. A spare fleet gets that job once a server has to start again,
+    /// since what is left is mostly waiting.
+    async fn play(&self, fleet: &mut Fleet<'_>, case: &Case) -> Result<Run, LiveError> {
+        let (job, world) = (self.jobs.acquire().await, fleet.world);
+        let mut playing = pin!(fleet.play(case));
+        tokio::select! {
+            biased;
+            () = world.restarts.notified() => drop(job),
+            played = &mut playing => return played,
+        }
+        playing.await
+    }
+}
+
 impl Campaign<'_> {
     /// Plays `cases`, and adds the outcome of each to `report`.
     pub fn play(
@@ -107,6 +123,9 @@ impl Campaign<'_> {
             return None;
         }
         let has_more = self.fill_backlog(state);
+        if state.search.is_none() {
+            state.backlog.put_off_last_uses();
+        }
         let worth = |case: &Case| {
             self.lab.starts.cost(&case.fleet, case.scenario.fleet_size().into()).worth()
         };
@@ -154,9 +173,8 @@ impl Campaign<'_> {
         let outcome = self.lab.with_fleet(&case, async |fleet| {
             lock(state).report.count("fleets_started", 1);
             while let Some(pending) = &under_way {
-                let job = round.jobs.acquire().await;
-                let (earlier, played) = (fleet.played.clone(), fleet.play(&pending.case).await?);
-                drop(job);
+                let earlier = fleet.played.clone();
+                let played = round.play(fleet, &pending.case).await?;
                 let pending = under_way.take().expect("it has just been played");
                 self.conclude(round, pending, played, &earlier, fleet);
                 let Some(group) = group.filter(|&it| lock(state).has_more(it)) else { break };

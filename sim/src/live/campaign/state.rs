@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use super::backlog::{Backlog, GroupId};
 use super::{Case, Search};
+use crate::history::What;
 use crate::judge::Verdict;
 use crate::live::LiveError;
 use crate::live::confirm::{Pending, Queue};
@@ -57,8 +58,12 @@ impl<'a> State<'a> {
         }
         let Some(mut run) = only_used.or(standing) else { return Verdict::Inconclusive };
         let verdict = run.judgement.verdict;
-        if verdict == Verdict::Fail && self.search.is_some() {
-            run.shrunk = Some(pending.case.scenario.to_toml());
+        if self.search.is_some() {
+            run.shrunk = (verdict == Verdict::Fail).then(|| pending.case.scenario.to_toml());
+            // Live traffic varies, and this run may have had fewer messages.
+            if !run.history.events.iter().any(|it| matches!(it.what, What::FaultBegan { .. })) {
+                self.report.count("placements_not_reached", 1);
+            }
         }
         self.report.add(run);
         verdict

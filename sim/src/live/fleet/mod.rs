@@ -59,7 +59,7 @@ impl Lab {
             let size = scenario.fleet_size().into();
             let is_together = size > 1 && self.starts.may_be_together(profiles);
             let outcome = block_on(async {
-                let turn = self.stop.run_until_cancelled(self.starts.turn()).await;
+                let turn = self.stop.run_until_cancelled(self.starts.turn(profiles, size)).await;
                 let turn = turn.ok_or(LiveError::Interrupted)?;
                 let loan =
                     &self.borrow(profiles, *pair, &disturbed_servers(scenario, *pair)).await?;

@@ -15,7 +15,6 @@ use crate::judge::{self, Verdict};
 use crate::live::Case;
 use crate::live::lab::disturbed_servers;
 use crate::report::Run;
-use crate::scenario::Step;
 use crate::terms::{Database, FaultKind, ServerId, Site};
 
 /// The least time that a fleet gets to show that it is sound, however cheap a new one is.
@@ -42,11 +41,12 @@ fn signs(events: &[Event]) -> BTreeSet<Sign> {
     signs
 }
 
-/// Whether a fault of this kind needs nothing special of a fleet, and leaves its servers and
-/// databases as they were set up.
+/// Whether a fault of this kind leaves its servers and databases as they were set up.
 fn is_reversible(kind: FaultKind) -> bool {
     use FaultKind::*;
     kind.site() <= Site::Store
+        || kind.site() == Site::Clock
+        || kind.sends_sigterm()
         || matches!(kind, LockTable | FillStore | StopDatabase | RestartDatabase)
         || matches!(kind, KillServer | RestartServer | PauseServer)
 }
@@ -56,34 +56,27 @@ impl Case {
     pub(in crate::live) fn shares_fleet_with(&self, other: &Self) -> bool {
         let needs = |Self { scenario, pair, .. }: &Self| {
             let own_postgres = disturbed_servers(scenario, *pair).contains(&Database::Postgres);
-            (scenario.fleet_size(), own_postgres)
+            let movable_clocks = scenario.sets(|kind| kind.site() == Site::Clock);
+            (scenario.fleet_size(), own_postgres, movable_clocks)
         };
         Arc::ptr_eq(&self.fleet, &other.fleet)
+            && self.fleet.iter().all(|profile| profile.fleet.reuse)
             && (self.pair, self.scenario.settings) == (other.pair, other.scenario.settings)
-            && self.allows_reuse()
-            && other.allows_reuse()
+            // The table of work is read whole.
+            && !self.scenario.settings.exactly_once
             && needs(self) == needs(other)
     }
 
-    fn allows_reuse(&self) -> bool {
-        // The table of work is read whole.
-        !self.scenario.settings.exactly_once
-            && self.fleet.iter().all(|profile| profile.fleet.reuse)
-            && self.faults().all(is_reversible)
-    }
-
-    fn faults(&self) -> impl Iterator<Item = FaultKind> {
-        self.scenario.steps.iter().filter_map(|step| match step {
-            Step::Fault(fault) => Some(fault.kind),
-            _ => None,
-        })
+    /// Whether a fleet can play nothing after it.
+    pub(in crate::live) fn uses_fleet_up(&self) -> bool {
+        self.scenario.sets(|kind| !is_reversible(kind))
     }
 }
 
 /// How long after its end a run may still affect its servers, unless that has no limit.
 fn aftermath(case: &Case, History { setup, events }: &History) -> Option<Duration> {
     let may_stay_away = setup.servers.iter().any(|it| it.behaviour.store_back_off.is_none());
-    if may_stay_away && case.faults().any(|kind| !kind.is_notifier_fault()) {
+    if case.uses_fleet_up() || may_stay_away && case.scenario.sets(|it| !it.is_notifier_fault()) {
         return None;
     }
     let servers = 1..=setup.servers.len() as ServerId;

@@ -14,8 +14,6 @@ use crate::profile::Profile;
 use crate::report::Report;
 
 const PARTS: usize = 4;
-/// Each rise of a leak is at least this fraction of the whole.
-const LEAST_STEP: u64 = 10;
 /// What the memory of one garbage-collected server may creep up by, with no leak.
 const CREEP_KIB: u64 = 12 << 10;
 /// A server under faults has bursts, which leave its heap larger.
@@ -24,8 +22,9 @@ const CREEP_UNDER_FAULTS_KIB: u64 = 48 << 10;
 const REFERENCE_CREEP: u64 = 5;
 /// A rise of less than this many bytes a key is no leak.
 const BYTES_PER_KEY: u64 = 400;
-const CONNECTIONS_CREEP: u64 = 6;
-const OPEN_FILES_CREEP: u64 = 64;
+/// The same for connections to the databases, and for open files. Faults empty and refill pools.
+const HANDLES_CREEP: [u64; 2] = [6, 60];
+const HANDLES_CREEP_UNDER_FAULTS: [u64; 2] = [30, 150];
 /// No server takes less over a key. Processes that do are only its wrappers.
 const LEAST_CPU_PER_KEY: Duration = Duration::from_micros(10);
 
@@ -71,10 +70,9 @@ impl Floors {
         self.0[PARTS - 1].saturating_sub(self.0[0])
     }
 
-    /// Whether it rose from each part to the next, and by more than `creep` in all.
+    /// Whether it rose from each part to the next by more than that step's share of `creep`.
     fn is_leak(self, creep: u64) -> bool {
-        let rises = |two: &[u64]| two[1] > two[0] + self.rise() / LEAST_STEP;
-        self.rise() > creep && self.0.windows(2).all(rises)
+        self.0.windows(2).all(|two| two[1] > two[0] + creep / (PARTS as u64 - 1))
     }
 
     fn tell(self, what: &str, creep: u64, detail: &str, report: &mut Report) {
@@ -94,7 +92,7 @@ pub(super) fn of_server_1(samples: &[Sample], profile: &Profile, report: &mut Re
     let creep =
         if profile.is_reference { memory.0[0] / REFERENCE_CREEP } else { CREEP_UNDER_FAULTS_KIB };
     memory.tell("KiB resident in server 1", creep, " of memory", report);
-    of_connections(samples, "server 1", report);
+    of_connections(samples, "server 1", HANDLES_CREEP_UNDER_FAULTS, report);
 }
 
 /// Reports on the two servers that served many keys.
@@ -109,7 +107,7 @@ pub(super) fn at_volume(samples: &[Sample], report: &mut Report) {
     if keys.rise() == 0 {
         return report.doubt("The two servers at volume stopped serving keys.".to_owned());
     }
-    of_connections(samples, "the two servers at volume", report);
+    of_connections(samples, "the two servers at volume", HANDLES_CREEP, report);
     if last.usage.cpu.saturating_sub(first.usage.cpu) < LEAST_CPU_PER_KEY * last.keys as u32 {
         return report.doubt(
             "Memory was not watched: the processes that serve are outside the group of `command`, \
@@ -124,14 +122,19 @@ pub(super) fn at_volume(samples: &[Sample], report: &mut Report) {
     report.note(format!("Memory that grew by less than {} bytes a key passed.", per_key(creep)));
 }
 
-fn of_connections(samples: &[Sample], whose: &str, report: &mut Report) {
+fn of_connections(
+    samples: &[Sample],
+    whose: &str,
+    [connections, files]: [u64; 2],
+    report: &mut Report,
+) {
     let mut tell = |what, creep, gauge: fn(&Sample) -> u64| {
         if let Some(floors) = Floors::of(samples, gauge) {
             floors.tell(&format!("{what} of {whose}"), creep, "", report);
         }
     };
-    tell("Database connections", CONNECTIONS_CREEP, |it| it.connections);
-    tell("Open files and sockets", OPEN_FILES_CREEP, |it| it.usage.open_files);
+    tell("Database connections", connections, |it| it.connections);
+    tell("Open files and sockets", files, |it| it.usage.open_files);
 }
 
 #[cfg(test)]
@@ -159,6 +162,14 @@ mod tests {
     fn a_kib_a_key_shows_through_the_garbage() {
         let found = failures(|second| garbage(second) + 200 * second);
         assert!(found[0].ends_with("a leak of memory, of about 1024 bytes a key."), "{found:?}");
+    }
+
+    #[test]
+    fn a_heap_that_grows_once_hides_no_leak() {
+        assert_eq!(
+            failures(|second| 200 * second + if second > 300 { 900_000 } else { 0 }).len(),
+            1
+        );
     }
 
     #[test]

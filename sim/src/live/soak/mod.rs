@@ -7,7 +7,7 @@ mod growth;
 mod verdict;
 mod volume;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
@@ -21,11 +21,12 @@ use crate::scenario::Scenario;
 const SAMPLE_GAP: Duration = Duration::from_secs(1);
 
 impl Lab {
-    /// Plays `case`, which must never kill server 1, and adds all that it shows to `report`, also if
-    /// it is stopped or fails. `on_second` is called about once a second.
+    /// Plays `case` for `length` at most, and adds all that it shows to `report`, also if it is stopped
+    /// or fails. It must never kill server 1. `on_second` is called about once a second.
     pub fn soak(
         &self,
         case: &Case,
+        length: Duration,
         report: &mut Report,
         on_second: impl Fn(),
     ) -> Result<(), LiveError> {
@@ -43,7 +44,7 @@ impl Lab {
             let played = self.with_fleet(case, async |fleet| {
                 let performed = tokio::select! {
                     performed = fleet.perform(case) => performed,
-                    never = watch(fleet, &done, &mut under_faults, on_second) => match never {},
+                    never = watch(fleet, &done, length, &mut under_faults, on_second) => match never {},
                 };
                 done.cancel();
                 verdict::add_run(fleet, case, performed, report)
@@ -61,19 +62,24 @@ impl Lab {
     }
 }
 
-/// Samples server 1, and has the scenario end early once the soak is `done`.
+/// Samples server 1, and ends the scenario once the soak is `done` or has had its `length`. On a busy
+/// machine the steps fall behind.
 async fn watch(
     fleet: &Fleet<'_>,
     done: &CancellationToken,
+    length: Duration,
     samples: &mut Vec<Sample>,
     on_second: impl Fn(),
 ) -> std::convert::Infallible {
-    let mut census = Census::default();
-    while done.run_until_cancelled(tokio::time::sleep(SAMPLE_GAP)).await.is_some() {
+    let (mut census, end) = (Census::default(), Instant::now() + length);
+    while Instant::now() < end
+        && done.run_until_cancelled(tokio::time::sleep(SAMPLE_GAP)).await.is_some()
+    {
         // The judge tells of a server that has gone.
         samples.extend(Sample::take(fleet, &fleet.world.servers[..1], &mut census, 0).await);
         on_second();
     }
+    done.cancel();
     fleet.stage.cut_short.cancel();
     std::future::pending().await
 }

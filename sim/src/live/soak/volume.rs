@@ -24,6 +24,9 @@ use crate::live::{LiveError, sockets};
 /// This many keys are under way at once, at most.
 const LANES: u32 = 30;
 const KEYS_PER_SECOND: u32 = 200;
+/// This many keys come as fast as they are served. A collector sizes its heap on the first traffic,
+/// and should be done with that before memory is compared.
+const UNPACED_KEYS: u64 = 20_000;
 /// How long after a request its duplicate is sent. The handler takes longer.
 const DUPLICATE_LAG: Duration = Duration::from_millis(10);
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -42,7 +45,9 @@ pub(super) async fn serve(
         let mut turns = interval(period);
         turns.set_missed_tick_behavior(MissedTickBehavior::Delay);
         for turn in 0_u64.. {
-            turns.tick().await;
+            if served.get() >= UNPACED_KEYS {
+                turns.tick().await;
+            }
             let key = &format!("volume-{lane}-{turn}-{}", fleet.key_suffix());
             clients.reverse();
             let [first, second] = &mut clients;
@@ -50,7 +55,10 @@ pub(super) async fn serve(
                 sleep(DUPLICATE_LAG).await;
                 second.ask(key).await
             });
-            served.update(|keys| keys + u64::from(ran || waited));
+            match ran || waited {
+                true => served.update(|keys| keys + 1),
+                false => sleep(period).await,
+            }
         }
     };
     let watch = async {
@@ -86,6 +94,7 @@ impl Client<'_> {
     }
 
     async fn exchange(&mut self, key: &str) -> Result<bool, BoxError> {
+        let key = &self.server.profile.behaviour.key_for(key);
         let mut connection = match self.connection.take().filter(SendRequest::is_ready) {
             Some(connection) => connection,
             None => sockets::client(sockets::dial(self.server.socket()?).await?).await?,

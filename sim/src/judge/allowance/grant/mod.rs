@@ -99,7 +99,8 @@ impl Grant<'_> {
                 self.for_broken_notifier(&[], cause, in_force);
             }
             _ => {
-                let last_alive = if kind.sends_sigterm() { in_force.to } else { in_force.from };
+                let last_hit = fault.hits_on(self.server).next_back().map_or(0, |hit| hit.at);
+                let last_alive = if kind.sends_sigterm() { in_force.to } else { last_hit };
                 self.allow(Kind::Killed, cause, span(in_force.from, last_alive + 2 * self.hop));
                 self.allow(Kind::Down, cause, span(in_force.from, in_force.to + 2 * self.hop));
                 self.for_broken_notifier(&[], cause, in_force);
