@@ -41,9 +41,14 @@ impl Faketime {
                 library[at..at + old.len()].copy_from_slice(new);
             }
         }
-        let folder = new_folder()?;
+        let folder = tempfile::Builder::new().prefix("idemlab-clock-").tempdir()?;
         fs::write(folder.path().join(PRELOADED), library)?;
         Ok(Some(Self(folder)))
+    }
+
+    /// Where the copy is, and every clock's file.
+    pub fn folder(&self) -> &Path {
+        self.0.path()
     }
 
     /// The variables that make a process go by `clock`.
@@ -66,10 +71,6 @@ impl Faketime {
     }
 }
 
-fn new_folder() -> io::Result<TempDir> {
-    tempfile::Builder::new().prefix("idemlab-clock-").tempdir()
-}
-
 /// The file from which libfaketime reads a server's skew, each time that the server asks the time.
 pub(super) struct Clock {
     folder: TempDir,
@@ -77,8 +78,8 @@ pub(super) struct Clock {
 }
 
 impl Clock {
-    pub fn new() -> io::Result<Self> {
-        let clock = Self { folder: new_folder()?, skew_millis: Cell::new(0) };
+    pub fn new(faketime: &Faketime) -> io::Result<Self> {
+        let clock = Self { folder: TempDir::new_in(faketime.folder())?, skew_millis: Cell::new(0) };
         clock.shift(0).map(|()| clock)
     }
 

@@ -113,18 +113,11 @@ impl Lab {
         }
         let (patience, secrets) = (options.start_timeout, backing.secrets());
         let is_direct = options.is_for_timing;
-        let starter =
-            Starter { reaper: Reaper::start()?, patience, secrets, is_direct, faketime: None };
+        let skews = Skews::new()?;
+        let reaper = Reaper::start(skews.folder())?;
+        let starter = Starter { reaper, patience, secrets, is_direct, faketime: None };
         let starts = Starts::new(cores);
-        Ok(Self {
-            backing,
-            starter,
-            starts,
-            versions,
-            skews: Skews::new()?,
-            jobs,
-            stop: options.stop,
-        })
+        Ok(Self { backing, starter, starts, versions, skews, jobs, stop: options.stop })
     }
 
     /// The make and version of each database.

@@ -5,6 +5,7 @@
 
 use std::io::{self, PipeWriter, Write};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 
@@ -19,10 +20,12 @@ pub(super) struct Reaper {
 }
 
 impl Reaper {
-    pub fn start() -> io::Result<Arc<Self>> {
+    /// It removes `folder` too.
+    pub fn start(folder: Option<&Path>) -> io::Result<Arc<Self>> {
         let (output, input) = io::pipe()?;
         let shell = Command::new("/bin/sh")
             .args(["-c", include_str!("reaper.sh"), "idemlab"])
+            .args(folder)
             .process_group(0)
             .stdin(output)
             .stdout(Stdio::null())

@@ -1,5 +1,6 @@
 # shellcheck shell=sh
 # Kills the process groups that are left when its input ends. `+ ID` adds one, `- ID` takes it off.
+# Then removes the folder that it was given, if any.
 trap '' HUP INT TERM
 groups=' '
 
@@ -13,3 +14,5 @@ done
 for group in $groups; do
     kill -s KILL -- "-$group"
 done
+
+[ -z "$1" ] || rm -rf -- "$1"

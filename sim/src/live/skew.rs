@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::path::Path;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
@@ -30,6 +31,11 @@ pub(super) struct Skews {
 impl Skews {
     pub fn new() -> io::Result<Self> {
         Ok(Self { faketime: Faketime::find()?.map(Arc::new), has_effect: Mutex::default() })
+    }
+
+    /// The temporary folder that it has, if any.
+    pub fn folder(&self) -> Option<&Path> {
+        self.faketime.as_deref().map(Faketime::folder)
     }
 
     /// What the servers of `scenario` are to preload. It slows them down, so most get none.

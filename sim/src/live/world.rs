@@ -102,7 +102,7 @@ impl LiveWorld {
             variables.push((HANDLER_URL, format!("http://{host}:{port}/run")));
             variables.push(("TZ", zones::of_server(id)));
             if let Some(faketime) = &starter.faketime {
-                let clock = Clock::new()?;
+                let clock = Clock::new(faketime)?;
                 variables.extend(faketime.variables(&clock));
                 clocks.push(clock);
             }
