@@ -113,18 +113,11 @@ impl Lab {
         }
         let (patience, secrets) = (options.start_timeout, backing.secrets());
         let is_direct = options.is_for_timing;
-        let starter =
-            Starter { reaper: Reaper::start()?, patience, secrets, is_direct, faketime: None };
+        let skews = Skews::new()?;
+        let reaper = Reaper::start(skews.folder())?;
+        let starter = Starter { reaper, patience, secrets, is_direct, faketime: None };
         let starts = Starts::new(cores);
-        Ok(Self {
-            backing,
-            starter,
-            starts,
-            versions,
-            skews: Skews::new()?,
-            jobs,
-            stop: options.stop,
-        })
+        Ok(Self { backing, starter, starts, versions, skews, jobs, stop: options.stop })
     }
 
     /// How many runs may be played at once.
@@ -196,7 +189,12 @@ impl Lab {
                 async |world: &Rc<LiveWorld>| unless_stopped(&self.stop, check(world)).await;
             let profiles = std::iter::once(profile);
             self.in_world(profiles, Options::default(), &stage, &loan, check).await
-        })
+        })?;
+        // An obstacle may take a server to find, and a fleet's thread cannot start another.
+        for scenario in scenarios {
+            self.obstacle(scenario, std::slice::from_ref(profile), pair);
+        }
+        Ok(())
     }
 
     /// Never cut short: a database that is still being made could not be dropped.
