@@ -170,6 +170,9 @@ impl<W: World> Driver<'_, W> {
         }
         for &id in &self.named[name] {
             let Some(ending) = self.ending(id).await else {
+                if expect.reference_only && self.may_block(id) {
+                    continue;
+                }
                 return Played::Stuck(format!("`{name}` was never answered"));
             };
             if expect.reference_only && !self.setup.server(self.sent[&id].server).is_reference {

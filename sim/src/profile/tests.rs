@@ -119,6 +119,7 @@ fn each_choice_that_departs_from_the_specification_has_its_trade_off() {
         r#"keeps = ["2xx"]"#,
         r#"store_deadline = "never""#,
         "conflict_status = 425",
+        r#"max_clock_skew = "2s""#,
     ];
     for choice in choices {
         assert_eq!(said(choice), [choice]);

@@ -63,8 +63,10 @@ fn of_claims(behaviour: &Behaviour) -> Vec<Cost> {
         .then_some("The store grows without bound, and a key can never be used again.");
     let ttl_from = (behaviour.expires && behaviour.ttl_from == TtlFrom::Completion)
         .then_some("A key outlives its ttl by as long as its handler ran.");
+    let skew = "A server whose clock is further off than that can run a key that another holds.";
     vec![
         ("freed_by", freed_by),
+        ("max_clock_skew", behaviour.max_clock_skew.map(|_| skew)),
         ("on_throw", on_throw),
         (if behaviour.keeps.is_some() { "keeps" } else { "releases" }, statuses),
         ("expires", expires),

@@ -5,7 +5,7 @@
 
 use super::{Claim, KeyHistory};
 use crate::judge::allowance::{Allowance, Cause, Kind};
-use crate::judge::case::{Case, Exchange};
+use crate::judge::case::{Case, Exchange, Outcome};
 use crate::judge::time::{NEVER, Span, Time, span};
 use crate::terms::FaultKind;
 
@@ -82,16 +82,31 @@ fn may_disconnect(cause: Cause) -> bool {
 }
 
 impl KeyHistory<'_> {
-    /// Whether `request` can have found the lock taken in `window` by one that did not run:
+    /// Whether `request` can have met a lock in `window` under which nothing ran:
     /// 1. `a` takes the lock, in order to read the stored response.
     /// 2. `b` does not wait, or has waited long enough, and gets a conflict.
-    pub fn may_meet_a_reader(&self, case: &Case<'_>, request: &Exchange<'_>, window: Span) -> bool {
+    ///
+    /// A lock on the whole table gives `b` the same error, so that it cannot tell the two apart.
+    pub fn may_meet_another_lock(
+        &self,
+        case: &Case<'_>,
+        request: &Exchange<'_>,
+        window: Span,
+    ) -> bool {
         let may_read = |other: &&Exchange<'_>| {
+            let unseen = case.left(other).map_or(other.closed.at, |left| left.during.to);
+            let last = match other.outcome {
+                Outcome::Error | Outcome::Nothing => case.operation_end(other.server, unseen),
+                _ => other.closed.at,
+            };
             other.id != request.id
                 && other.run.is_none()
                 && !self.is_conflict(case, other)
-                && other.life().meets(window)
+                && span(other.sent.at, last).meets(window)
         };
-        case.behaviour(request.server).holds_a_lock() && self.requests.iter().any(may_read)
+        let locks_table = |it: Allowance| it.cause == Cause::Fault(FaultKind::LockTable);
+        case.behaviour(request.server).holds_a_lock()
+            && (self.requests.iter().any(may_read)
+                || case.allowed(request.server).lasting(&[Kind::Slow], window).any(locks_table))
     }
 }

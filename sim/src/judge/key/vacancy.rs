@@ -93,7 +93,7 @@ impl<'c> Vacancy<'c> {
             let last_try = last_try(case, request);
             during.contains(last_try.from)
                 && during.contains(last_try.to)
-                && !key.may_meet_a_reader(case, request, last_try)
+                && !key.may_meet_another_lock(case, request, last_try)
         };
         Self { request, during, after, due, is_overdue, is_refused }
     }

@@ -85,11 +85,16 @@ fn a_waiter_must_read_after_it_has_the_lock() {
 }
 
 #[test]
-fn a_replay_may_hold_the_lock_against_another() {
+fn a_conflict_may_come_from_a_lock_under_which_nothing_runs() {
     let refused = story("0 a served 1; 100 c sent 3; 105 c gets 409")
         .behaving(&format!("{LOCK}\nin_flight = 'reject'"));
     refused.breaks(StoredBeforeAnswer);
     refused.and("100 b sent 2; 110 b replays a").holds();
+    refused.and("90 fault lock-table 1 200").holds();
+
+    let left = refused.and("40 b sent 2; 50 b leaves");
+    left.breaks(StoredBeforeAnswer);
+    left.and("45 fault hold-calls 2 200").holds();
 }
 
 #[test]

@@ -11,6 +11,7 @@ import idempotency
 import server
 from protocol import Claim, Record, Response
 from redis.asyncio import Redis
+from redis.exceptions import ReadOnlyError
 from server import ENV
 
 
@@ -39,7 +40,7 @@ class SetIfAbsent:
 
     async def claim(self, claim: Claim) -> Record | None:
         name, value = name_of(claim), value_of(claim)
-        if await self._redis.set(name, value, nx=True, px=claim.lease_ms):
+        if await self._write("SET", name, value, "NX", "PX", claim.lease_ms):
             return None
         found = await self._redis.get(name)
         # A claim that finds its own value is a retry whose first reply was lost.
@@ -63,7 +64,15 @@ class SetIfAbsent:
         await self._if_held(claim, "DEL", name_of(claim))
 
     async def _if_held(self, claim: Claim, *command: object) -> None:
-        await self._redis.eval(IF_HELD, 1, name_of(claim), value_of(claim), *command)
+        await self._write("EVAL", IF_HELD, 1, name_of(claim), value_of(claim), *command)
+
+    async def _write(self, *command: object) -> object:
+        try:
+            return await self._redis.execute_command(*command)
+        except ReadOnlyError:
+            # After a failover, only a new connection reaches the primary.
+            await self._redis.connection_pool.disconnect(inuse_connections=False)
+            raise
 
 
 def parse_uuid(header: str) -> str | None:

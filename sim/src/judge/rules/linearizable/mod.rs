@@ -137,7 +137,7 @@ fn read(case: &Case<'_>, key: &KeyHistory<'_>, request: &Exchange<'_>) -> Option
             let blocking = || key.present(window).filter(|claim| claim.blocking().meets(window));
             let is_decidable = blocking().any(|claim| claim.is_for(request))
                 && !blocking().any(is_unsure)
-                && !key.may_meet_a_reader(case, request, window);
+                && !key.may_meet_another_lock(case, request, window);
             is_decidable.then_some((Action::Conflict(request.fingerprint), window))
         }
         Outcome::Mismatch => key
