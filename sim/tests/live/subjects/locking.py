@@ -11,8 +11,10 @@ from enum import StrEnum
 import asyncpg
 import server
 from on_postgres import Pool
-from protocol import Request, Response, fingerprint_of, identity_of, parse_key
+from protocol import Request, Response, StreamedResponse, fingerprint_of, identity_of, parse_key
 from server import ENV
+
+Handler = Callable[[], Awaitable[Response | StreamedResponse]]
 
 
 class Switch(StrEnum):
@@ -45,6 +47,13 @@ SAVE = f"""INSERT INTO {TABLE}
 pool = Pool(ENV["DATABASE_URL"], 64)
 
 
+async def run(handler: Handler) -> Response:
+    response = await handler()
+    if isinstance(response, Response):
+        return response
+    return Response(response.status, response.headers, b"".join([it async for it in response.chunks]))
+
+
 async def lock_and_read(connection: asyncpg.Connection, identity: bytes) -> asyncpg.Record | None:
     lock = ROW_LOCK if Switch.ROW_LOCK in ON else ADVISORY_LOCK
     await connection.execute("BEGIN" if Switch.WAITS_FOR_EVER in ON else f"BEGIN; {LIMIT_THE_WAIT}")
@@ -66,9 +75,9 @@ async def save(connection: asyncpg.Connection, *row: object) -> None:
 
 
 class Layer:
-    async def handle(self, request: Request, handler: Callable[[], Awaitable[Response]]) -> Response:
+    async def handle(self, request: Request, handler: Handler) -> Response:
         if request.key_header is None:
-            return await handler()
+            return await run(handler)
         key = parse_key(request.key_header)
         if key is None:
             return Response.problem(400, "Malformed Idempotency-Key")
@@ -80,9 +89,7 @@ class Layer:
             logging.exception("the store or the handler failed")
             return Response.problem(500, "The request failed")
 
-    async def _once(
-        self, identity: bytes, fingerprint: bytes, handler: Callable[[], Awaitable[Response]]
-    ) -> Response:
+    async def _once(self, identity: bytes, fingerprint: bytes, handler: Handler) -> Response:
         """On any exception the pool closes the connection, which frees the lock."""
         patience = None if Switch.WAITS_FOR_EVER in ON else WAIT_MS / 1000 + STORE_DEADLINE_SECONDS
         async with asyncio.timeout(patience) as timer, pool.connection() as connection:
@@ -94,7 +101,7 @@ class Layer:
                 return replace(stored, headers=[*stored.headers, ("idempotent-replayed", "true")])
 
             timer.reschedule(None)
-            response = await handler()
+            response = await run(handler)
             timer.reschedule(asyncio.get_running_loop().time() + STORE_DEADLINE_SECONDS)
             if response.status == 429:
                 await connection.execute("ROLLBACK")
