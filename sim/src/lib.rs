@@ -1,7 +1,7 @@
 //! A simulation and conformance harness for `Idempotency-Key` systems.
 //!
 //! One [`scenario`], one [`faults`] layer and one [`judge`] serve two worlds, [`simulated`] and
-//! `live`. The modules are listed from the top floor down, and each imports only from below.
+//! `live`. The modules are listed from the top layer down, and each imports only from below.
 //!
 //! To test your own Rust from `cargo test`, start at [`testing`]. That module stays compatible, as do
 //! the program's commands, files and JSON. The others exist for the program and this workspace's tests.

@@ -36,10 +36,10 @@ pub(super) struct Call {
     pub during: Span,
 }
 
-pub(super) type State = Option<Record>;
+pub(super) type State = Option<ModelRecord>;
 
 #[derive(Clone, PartialEq)]
-pub(super) struct Record {
+pub(super) struct ModelRecord {
     fingerprint: Fingerprint,
     end: Span,
     phase: Phase,
@@ -90,7 +90,7 @@ pub(super) fn outcomes(state: &State, call: &Call) -> Vec<(Answer, State)> {
     outcomes
 }
 
-impl Record {
+impl ModelRecord {
     fn running(fingerprint: Fingerprint, token: Token, lifetimes: Lifetimes, now: Span) -> Self {
         Self {
             fingerprint,
@@ -154,7 +154,7 @@ fn claimed(
     lifetimes: Lifetimes,
     now: Span,
 ) -> (Answer, State) {
-    (Answer::Claim(Claim::Claimed), Some(Record::running(fingerprint, token, lifetimes, now)))
+    (Answer::Claim(Claim::Claimed), Some(ModelRecord::running(fingerprint, token, lifetimes, now)))
 }
 
 impl Span {

@@ -8,7 +8,7 @@ use crate::terms::ServerId;
 
 /// What had become of one request when the probe's steps were over.
 #[derive(Clone, Default)]
-pub(super) struct Outcome {
+pub(super) struct Observation {
     pub sent: Duration,
     /// When its handler started, and when it ended.
     pub started: Option<Duration>,
@@ -19,7 +19,7 @@ pub(super) struct Outcome {
     pub response: Option<Response>,
 }
 
-impl Outcome {
+impl Observation {
     pub fn ran(&self) -> bool {
         self.started.is_some()
     }
@@ -54,7 +54,7 @@ impl Outcome {
 
 pub(super) struct Seen {
     pub events: Vec<Event>,
-    outcomes: BTreeMap<String, Outcome>,
+    observations: BTreeMap<String, Observation>,
 }
 
 impl Seen {
@@ -65,7 +65,7 @@ impl Seen {
                 What::Sent { request, name, .. } => {
                     requests.insert(
                         *request,
-                        (name.clone(), Outcome { sent: *at, ..Outcome::default() }),
+                        (name.clone(), Observation { sent: *at, ..Observation::default() }),
                     );
                     continue;
                 }
@@ -85,16 +85,16 @@ impl Seen {
                 _ => it.started = Some(*at),
             }
         }
-        Self { outcomes: requests.into_values().collect(), events }
+        Self { observations: requests.into_values().collect(), events }
     }
 
     /// A request that was never sent, because the steps got stuck, has neither run nor been answered.
-    pub fn of(&self, name: &str) -> Outcome {
-        self.outcomes.get(name).cloned().unwrap_or_default()
+    pub fn of(&self, name: &str) -> Observation {
+        self.observations.get(name).cloned().unwrap_or_default()
     }
 
     pub fn was_sent(&self, name: &str) -> bool {
-        self.outcomes.contains_key(name)
+        self.observations.contains_key(name)
     }
 
     /// When each event that `is_it` accepts happened.

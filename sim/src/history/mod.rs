@@ -55,7 +55,7 @@ pub struct Setup {
     /// The causes for which the scenario forbids a second run.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub forbidden_second_runs: Vec<SecondRunCause>,
-    /// Whether the scenario was drawn from a seed, so that its faults need not bite.
+    /// Whether the scenario was drawn from a seed, so that its faults need not take effect.
     pub generated: bool,
     /// Where it ran.
     pub world: WorldKind,

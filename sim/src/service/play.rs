@@ -20,7 +20,7 @@ const STILLNESS: Duration = Duration::from_millis(750);
 /// Long enough for a request to leave, however quick the service is.
 const SOONEST_HANG_UP: Duration = Duration::from_millis(2);
 
-pub(super) enum Outcome {
+pub(super) enum RequestResult {
     Answered(Response<Bytes>),
     HungUp,
     /// No whole answer came. The reason has no secret in it.
@@ -34,13 +34,13 @@ pub(super) struct Exchange {
     /// Since its round began.
     pub sent: Duration,
     pub took: Duration,
-    pub outcome: Outcome,
+    pub outcome: RequestResult,
 }
 
 impl Exchange {
     pub fn response(&self) -> Option<&Response<Bytes>> {
         match &self.outcome {
-            Outcome::Answered(response) => Some(response),
+            RequestResult::Answered(response) => Some(response),
             _ => None,
         }
     }
@@ -56,9 +56,9 @@ impl Exchange {
     /// What came of it, as the end of a sentence about the request.
     pub fn told(&self, profile: &ServiceProfile) -> String {
         match &self.outcome {
-            Outcome::HungUp => "was not waited for".to_owned(),
-            Outcome::Failed(reason) => format!("got no answer: {reason}"),
-            Outcome::Answered(response) => format!("got {}", describe(response, profile)),
+            RequestResult::HungUp => "was not waited for".to_owned(),
+            RequestResult::Failed(reason) => format!("got no answer: {reason}"),
+            RequestResult::Answered(response) => format!("got {}", describe(response, profile)),
         }
     }
 }
@@ -118,7 +118,7 @@ pub(super) async fn play(plan: &Plan<'_>) -> Result<Transcript, String> {
             player.run_time = player.run_time.min(first.took);
         }
         // A service that has stopped answering, or asks for less traffic, is left in peace.
-        let has_had_enough = matches!(first.outcome, Outcome::Failed(_))
+        let has_had_enough = matches!(first.outcome, RequestResult::Failed(_))
             || played.exchanges.last().is_some_and(|it| it.status() == Some(429));
         rounds.push(played);
         if has_had_enough && round != Round::Malformed {
@@ -186,7 +186,7 @@ impl Player<'_> {
                     .insert(HeaderName::try_from(&self.profile.key_header)?, key.parse()?);
                 self.requests.update(|count| count + 1);
                 let Manner::HangsUp(percent) = step.manner else {
-                    return client::exchange(stream, request).await.map(Outcome::Answered);
+                    return client::exchange(stream, request).await.map(RequestResult::Answered);
                 };
                 client::hang_up(
                     stream,
@@ -194,9 +194,9 @@ impl Player<'_> {
                     SOONEST_HANG_UP.max(self.run_time * percent / 100),
                 )
                 .await;
-                Ok(Outcome::HungUp)
+                Ok(RequestResult::HungUp)
             });
-            let outcome = outcome.await.unwrap_or_else(Outcome::Failed);
+            let outcome = outcome.await.unwrap_or_else(RequestResult::Failed);
             Exchange {
                 name: step.name,
                 key: key.to_owned(),

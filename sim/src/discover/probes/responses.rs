@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::discover::finding::{Finding, Found};
 use crate::discover::prober::{Prober, Script};
-use crate::discover::seen::{Outcome, Seen};
+use crate::discover::seen::{Observation, Seen};
 use crate::history::{Response, What};
 use crate::profile::{All, Behaviour, Bodies, OnThrow};
 use crate::terms::Database;
@@ -159,7 +159,7 @@ fn bodies(seen: &Seen) -> Finding {
 }
 
 fn calls(seen: &Seen, prober: &Prober<'_>) -> Finding {
-    let Outcome { sent, started, ended, answered, .. } = seen.of("first-json");
+    let Observation { sent, started, ended, answered, .. } = seen.of("first-json");
     let count = |from: Option<Duration>, to| Some(seen.calls(1, from?, to?).len());
     match (count(Some(sent), started), count(ended, answered)) {
         (Some(claim @ 1..), Some(save)) => {

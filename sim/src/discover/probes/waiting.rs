@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::responses::SAVE;
 use crate::discover::finding::{Finding, Found};
 use crate::discover::prober::{Prober, Script};
-use crate::discover::seen::{Outcome, Seen, spell};
+use crate::discover::seen::{Observation, Seen, spell};
 use crate::profile::InFlight;
 use crate::scenario::releasing_status;
 use crate::terms::duration;
@@ -59,7 +59,7 @@ pub fn duplicates(prober: &Prober<'_>) -> Found {
     })
 }
 
-fn max_poll(seen: &Seen, waiter: &Outcome) -> Finding {
+fn max_poll(seen: &Seen, waiter: &Observation) -> Finding {
     let settling = seen.times(|what| *what == crate::history::What::Settling);
     let end = waiter.answered.or(settling.first().copied()).unwrap_or_default();
     let calls = seen.calls(2, waiter.sent, end);
@@ -156,7 +156,7 @@ pub fn beside_a_holder(prober: &Prober<'_>) -> Found {
     Ok(findings)
 }
 
-fn takeover(holder: &Outcome, waiter: &Outcome) -> Finding {
+fn takeover(holder: &Observation, waiter: &Observation) -> Finding {
     let key = "waiter_takes_over";
     match (waiter.started, waiter.took()) {
         (Some(_), _) if waiter.started < holder.ended => Finding::untold(key, NO_CLAIM),

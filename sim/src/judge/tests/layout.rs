@@ -191,7 +191,7 @@ fn a_payload_is_the_identity_in_hex() {
 #[test]
 fn an_identity_is_owed_only_if_nothing_can_have_kept_it_from_the_channel() {
     let probed = story(&format!("1 a served 1; 33 overheard {}", "ab".repeat(32))).with_notifier();
-    // The answer is at 31 ms, and the announcement may take another errand.
+    // The answer is at 31 ms, and the announcement may take another store operation.
     probed.and("63 end").holds();
     probed.and("64 end").breaks(Layout);
     probed.and("40 fault pause-server 1 100; 500 end").holds();

@@ -4,7 +4,7 @@ use super::story::story;
 use crate::terms::Rule::Mismatch;
 
 #[test]
-fn a_mismatch_is_due_one_errand_after_arrival() {
+fn a_mismatch_is_due_one_store_operation_after_arrival() {
     let prompt = story("0 a served 1; 100 b sent 2 body=b; 132 b gets 422");
     prompt.holds();
     let late = prompt.but("132", "133");
@@ -20,7 +20,7 @@ fn a_mismatch_is_late_only_if_the_other_surely_had_the_key_on_arrival() {
 }
 
 #[test]
-fn a_mismatch_is_not_owed_if_the_other_can_have_let_go_within_the_errand() {
+fn a_mismatch_is_not_owed_if_the_other_can_have_let_go_within_the_store_operation() {
     let ran = story("0 a starts 1; 100 b sent 2 body=b; 200 b runs");
     ran.and("132 a returns 429").holds();
     ran.and("133 a returns 429").breaks(Mismatch);

@@ -25,8 +25,8 @@ fn a_retried_claim_may_wait_if_anything_else_can_have_kept_it() {
 }
 
 #[test]
-fn the_errand_that_wins_the_key_is_not_a_retry_that_lost() {
-    // That errand can have begun at 997 - 32 ms.
+fn the_store_operation_that_wins_the_key_is_not_a_retry_that_lost() {
+    // That store operation can have begun at 997 - 32 ms.
     outwaited().but("100", "965").breaks(PollBound);
     outwaited().but("100", "966").holds();
 }

@@ -6,7 +6,7 @@
 mod bodies;
 mod faults;
 mod load;
-mod piles;
+mod overlaps;
 mod soak;
 mod wakes;
 mod workload;
@@ -52,9 +52,9 @@ pub fn generate(seed: u64, fleet: &[Profile], pair: Pair, world: WorldKind) -> S
         let outages = faults.iter_mut().filter(|(_, fault)| fault.kind.takes_a_database());
         outages.for_each(|(_, fault)| fault.database = Some(pair.store));
     }
-    // Piles come on top, and leave alone the seeds that are about the notifier or have no fault.
+    // Overlapping faults are added only to seeds that already have a fault beyond the notifier.
     if kinds.iter().any(|kind| !kind.is_notifier_fault()) && draw.percent(40) {
-        faults.extend(piles::place(&mut draw, &plan, &requests, pair));
+        faults.extend(overlaps::place(&mut draw, &plan, &requests, pair));
     }
     wakes::add(seed, &plan, &mut requests, &mut faults);
     bodies::vary(seed, &mut requests, fleet);

@@ -14,13 +14,13 @@ const MAX_PAYLOAD: usize = 7999;
 
 /// What a statement gave.
 #[derive(Debug, Default)]
-pub(super) struct Outcome {
+pub(super) struct StatementResult {
     pub(super) rows: Vec<Vec<Datum>>,
     /// One command tag for each SQL command in the text.
     pub(super) tags: Vec<String>,
 }
 
-impl Outcome {
+impl StatementResult {
     fn tagged(tag: impl Into<String>, rows: Vec<Vec<Datum>>) -> Self {
         let tags = vec![tag.into()];
         Self { rows, tags }
@@ -71,24 +71,24 @@ impl Database {
         statement: &Statement,
         parameters: &[Datum],
         line: &Line,
-    ) -> Result<Outcome, SqlError> {
+    ) -> Result<StatementResult, SqlError> {
         let name = &statement.name;
         Ok(match (statement.known.action, parameters) {
-            (Action::Nothing, _) => Outcome::default(),
-            (Action::Ping, _) => Outcome::selected(vec![vec![Int4(1)]]),
+            (Action::Nothing, _) => StatementResult::default(),
+            (Action::Ping, _) => StatementResult::selected(vec![vec![Int4(1)]]),
             (Action::Listen, _) => {
                 line.channels().borrow_mut().insert(name.clone().into());
-                Outcome::tagged("LISTEN", Vec::new())
+                StatementResult::tagged("LISTEN", Vec::new())
             }
             (Action::Unlisten, _) => {
                 line.channels().borrow_mut().remove(name.as_bytes());
-                Outcome::tagged("UNLISTEN", Vec::new())
+                StatementResult::tagged("UNLISTEN", Vec::new())
             }
             (Action::Notify, [Text(channel), Array(payloads)]) => notify(line, channel, payloads)?,
             (Action::Notify, [Text(channel), payload @ ..]) => notify(line, channel, payload)?,
             (Action::CreateTable, _) => {
                 self.tables.entry(name.clone()).or_default();
-                let mut outcome = Outcome::selected(vec![vec![Void]]);
+                let mut outcome = StatementResult::selected(vec![vec![Void]]);
                 outcome.tags.push("CREATE TABLE".into());
                 outcome
             }
@@ -110,11 +110,11 @@ fn act_on_table(
     action: Action,
     parameters: &[Datum],
     now: Timestamp,
-) -> Result<Outcome, SqlError> {
+) -> Result<StatementResult, SqlError> {
     Ok(match (action, parameters) {
         (Action::Claim, [Bytea(id), Bytea(fingerprint), Text(token), Int8(lease), Int8(ttl)]) => {
             let obstacle = table.claim(id, fingerprint, token, ends(now, *lease, *ttl)?, now);
-            Outcome::selected(vec![claim_row(obstacle)])
+            StatementResult::selected(vec![claim_row(obstacle)])
         }
         (Action::Complete, [Bytea(id), Text(token), Int2(status), Text(headers), Bytea(body)]) => {
             let response = Response {
@@ -122,20 +122,23 @@ fn act_on_table(
                 headers: jsonb::round_trip(headers)?,
                 body: body.clone(),
             };
-            Outcome::changed("UPDATE", table.complete(id, token, response, now))
+            StatementResult::changed("UPDATE", table.complete(id, token, response, now))
         }
         (Action::Release, [Bytea(id), Text(token)]) => {
-            Outcome::changed("DELETE", table.release(id, token, now))
+            StatementResult::changed("DELETE", table.release(id, token, now))
         }
         (Action::Renew, [Bytea(id), Text(token), Int8(lease), Int8(ttl)]) => {
-            Outcome::changed("UPDATE", table.renew(id, token, ends(now, *lease, *ttl)?, now))
+            StatementResult::changed(
+                "UPDATE",
+                table.renew(id, token, ends(now, *lease, *ttl)?, now),
+            )
         }
         (Action::DeleteExpired, [Bytea(after), Int8(limit)]) => {
             // Whether real Postgres objects to one depends on the query plan.
             let negative = |_| SqlError::unsupported("a negative limit");
             let deleted = table.delete_expired(after, (*limit).try_into().map_err(negative)?, now);
             let rows: Vec<_> = deleted.into_iter().map(|id| vec![Bytea(id)]).collect();
-            Outcome::tagged(format!("DELETE {}", rows.len()), rows)
+            StatementResult::tagged(format!("DELETE {}", rows.len()), rows)
         }
         _ => return Err(SqlError::new("42P02", "there is no parameter $1")),
     })
@@ -161,7 +164,7 @@ fn ends(now: Timestamp, lease_ms: i64, ttl_ms: i64) -> Result<Ends, SqlError> {
 }
 
 /// One bad payload sends none, and equal payloads in one statement are sent once.
-fn notify(line: &Line, channel: &Bytes, payloads: &[Datum]) -> Result<Outcome, SqlError> {
+fn notify(line: &Line, channel: &Bytes, payloads: &[Datum]) -> Result<StatementResult, SqlError> {
     let mut seen = BTreeSet::new();
     let mut messages = Vec::new();
     for payload in payloads {
@@ -178,7 +181,7 @@ fn notify(line: &Line, channel: &Bytes, payloads: &[Datum]) -> Result<Outcome, S
     for message in &messages {
         line.switchboard.publish(message);
     }
-    Ok(Outcome::selected(vec![vec![Void]; payloads.len()]))
+    Ok(StatementResult::selected(vec![vec![Void]; payloads.len()]))
 }
 
 fn check_notification(channel: &[u8], payload: &[u8]) -> Result<(), SqlError> {

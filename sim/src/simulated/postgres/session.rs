@@ -10,7 +10,7 @@ use std::rc::Rc;
 use bytes::BytesMut;
 
 use super::SqlError;
-use super::database::{Database, Outcome};
+use super::database::{Database, StatementResult};
 use super::statement::Statement;
 use super::values::{self, Datum};
 use crate::simulated::switchboard::{Line, Session};
@@ -318,7 +318,7 @@ fn describe_rows(statement: &Statement, formats: &[Format], out: &mut BytesMut) 
     .encode(out);
 }
 
-fn send_outcome(outcome: &Outcome, formats: &[Format], out: &mut BytesMut) {
+fn send_outcome(outcome: &StatementResult, formats: &[Format], out: &mut BytesMut) {
     for row in &outcome.rows {
         let encode = |(index, datum): (usize, &Datum)| datum.encode(Format::of(formats, index));
         let values: Vec<_> = row.iter().enumerate().map(encode).collect();

@@ -17,7 +17,7 @@ pub(super) struct Terms {
 
 /// The key's record. A run is an index into the terms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) enum Record {
+pub(super) enum RecordState {
     Absent,
     Running(usize),
     Completed(usize),
@@ -52,8 +52,13 @@ pub(super) struct Operation {
 }
 
 /// The record after `action` at `now`, or `None` if the action cannot have got its answer.
-pub(super) fn step(terms: &[Terms], record: Record, action: Action, now: Time) -> Option<Record> {
-    use Record::{Absent, Completed, Running};
+pub(super) fn step(
+    terms: &[Terms],
+    record: RecordState,
+    action: Action,
+    now: Time,
+) -> Option<RecordState> {
+    use RecordState::{Absent, Completed, Running};
     let is_live = |run: usize| now <= terms[run].key_end.to;
     match (action, record) {
         (Action::Claim(run), Absent) => Some(Running(run)),
@@ -80,23 +85,23 @@ pub(super) fn step(terms: &[Terms], record: Record, action: Action, now: Time) -
 }
 
 /// Whether the record can have gone by `now` with no action to show for it.
-pub(super) fn may_vanish(terms: &[Terms], record: Record, now: Time) -> bool {
+pub(super) fn may_vanish(terms: &[Terms], record: RecordState, now: Time) -> bool {
     match record {
-        Record::Absent => false,
-        Record::Running(run) => now >= terms[run].key_end.from.min(terms[run].taken_unseen),
-        Record::Completed(run) => now >= terms[run].key_end.from,
+        RecordState::Absent => false,
+        RecordState::Running(run) => now >= terms[run].key_end.from.min(terms[run].taken_unseen),
+        RecordState::Completed(run) => now >= terms[run].key_end.from,
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::Action::*;
-    use super::Record::*;
+    use super::RecordState::*;
     use super::*;
     use crate::judge::time::{NEVER, span};
 
     /// Runs 0 and 1 share a fingerprint. Leases end from 10 to 12, and keys from 20 to 22.
-    fn after(record: Record, action: Action, now: Time) -> Option<Record> {
+    fn after(record: RecordState, action: Action, now: Time) -> Option<RecordState> {
         let (lease_end, key_end) = (span(10, 12), span(20, 22));
         let terms = [7, 7, 8].map(|fingerprint| Terms {
             fingerprint,

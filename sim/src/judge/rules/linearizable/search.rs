@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use super::model::{Operation, Record, Terms, may_vanish, step};
+use super::model::{Operation, RecordState, Terms, may_vanish, step};
 use crate::judge::time::Time;
 
 /// What the search found.
@@ -28,7 +28,7 @@ enum Point {
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct State {
-    record: Record,
+    record: RecordState,
     pending: Vec<usize>,
 }
 
@@ -45,7 +45,7 @@ pub(super) fn search(terms: &[Terms], operations: &[Operation], mut budget: usiz
     points.extend(lapses.filter(|&at| at <= last).map(|at| (at, Point::Lapses)));
     points.sort_unstable();
 
-    let mut states = vec![State { record: Record::Absent, pending: Vec::new() }];
+    let mut states = vec![State { record: RecordState::Absent, pending: Vec::new() }];
     for (now, point) in points {
         match point {
             Point::Opens(index) => states.iter_mut().for_each(|state| state.pending.push(index)),
@@ -90,7 +90,7 @@ fn reachable(
             continue;
         }
         if may_vanish(terms, record, now) {
-            from.push(State { record: Record::Absent, pending: state.pending.clone() });
+            from.push(State { record: RecordState::Absent, pending: state.pending.clone() });
         }
         for &taken in &state.pending {
             let pending = state.pending.iter().copied().filter(|&index| index != taken);

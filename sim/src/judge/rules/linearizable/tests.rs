@@ -4,18 +4,19 @@ use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 
-use super::model::{Action, Operation, Record, Terms, may_vanish, step};
+use super::model::{Action, Operation, RecordState, Terms, may_vanish, step};
 use super::search::{Found, search};
 use crate::judge::time::{Span, Time, span};
 
 const RUNS: usize = 3;
 
-fn brute_force(terms: &[Terms], left: &[Operation], record: Record, now: Time) -> bool {
+fn brute_force(terms: &[Terms], left: &[Operation], record: RecordState, now: Time) -> bool {
     left.iter().all(|operation| operation.is_optional)
         || left.iter().enumerate().any(|(index, operation)| {
             let rest = [&left[..index], &left[index + 1..]].concat();
             (operation.window.from.max(now)..=operation.window.to).any(|at| {
-                let found = [Some(record), may_vanish(terms, record, at).then_some(Record::Absent)];
+                let found =
+                    [Some(record), may_vanish(terms, record, at).then_some(RecordState::Absent)];
                 let mut after = found
                     .into_iter()
                     .flatten()
@@ -68,7 +69,7 @@ fn the_search_agrees_with_brute_force() {
         let has_order = search(&terms, &operations, usize::MAX) == Found::Order;
         assert_eq!(
             has_order,
-            brute_force(&terms, &operations, Record::Absent, 0),
+            brute_force(&terms, &operations, RecordState::Absent, 0),
             "{terms:#?} {operations:#?}"
         );
         accepted += usize::from(has_order);

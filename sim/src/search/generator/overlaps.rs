@@ -11,7 +11,7 @@ use crate::terms::{Fault, FaultKind, Pair, Site};
 /// A fault begins at most this long after the one before it, while requests are still coming.
 const MAX_GAP: Millis = 2_000;
 
-/// One or two piles, each aimed at a request.
+/// One or two such groups of faults, each aimed at a request.
 pub fn place(draw: &mut Draw, plan: &Plan, requests: &[Timed], pair: Pair) -> Vec<(Millis, Fault)> {
     let weight = |kind: FaultKind| match kind {
         FaultKind::PauseServer => 3,
