@@ -20,6 +20,7 @@ mod set_up;
 mod subjects;
 mod supervised;
 mod supplied;
+mod tutorial;
 mod verdicts;
 
 fn main() -> std::process::ExitCode {
@@ -41,6 +42,7 @@ fn main() -> std::process::ExitCode {
         measures::trials(),
         mutants::trials(),
         outages::trials(),
+        tutorial::trials(),
     ];
     let trials = areas.into_iter().flatten().collect();
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), trials).exit_code()
