@@ -67,7 +67,7 @@ pub struct Scenario<Steps = Vec<Step>> {
     #[serde(default, with = "duration::optional", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub latency: Option<Duration>,
-    /// Set on a scenario that was drawn from a seed. Its faults need not bite.
+    /// Set on a scenario that was drawn from a seed. Its faults need not have any effect.
     pub seed: Option<u64>,
     /// The simulation's tick. 1 ms if left out.
     #[serde(default, with = "duration::optional", skip_serializing_if = "Option::is_none")]

@@ -109,7 +109,7 @@ fn a_request_or_an_expectation_that_cannot_be_meant_is_refused() {
     assert!(refusal("to = 1", "json = '{'").contains("`json` is not JSON"));
     assert!(refusal("to = 1", r#"body_length = "1 GiB""#).contains("limit of 16 MiB"));
     assert!(
-        refusal("to = 1", r#"answer_length = "8 MiB", keys = 64"#).contains("limit of 256 MiB")
+        refusal("to = 1", r#"answer_length = "8 MiB", keys = 64"#).contains("limit is 128 MiB")
     );
     assert!(refusal(r#", gets = "own""#, "").contains("`expect` needs"));
     assert!(refusal(r#"gets = "own""#, r#"after = "2s", within = "1s""#).contains("no answer can"));

@@ -185,7 +185,13 @@ impl Heard {
     /// Announces through `notifier` until that is heard here.
     pub async fn hears(&self, notifier: &dyn Notifier) {
         let identity = new_identity();
-        until(async || notifier.announce(&[identity]).await.is_ok() && self.has(identity)).await;
+        // The deadline is the caller's to set, and only it gets past a half-open connection.
+        let announce = async || {
+            let sent =
+                tokio::time::timeout(Duration::from_secs(2), notifier.announce(&[identity])).await;
+            matches!(sent, Ok(Ok(())))
+        };
+        until(async || announce().await && self.has(identity)).await;
     }
 }
 
