@@ -9,7 +9,8 @@ use crate::desk::{Desk, IDEMLAB, trial, verdicts};
 
 const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/subjects");
 /// Between them these cross every shared format: hashes, both records, and both payloads.
-const SCENARIOS: [&str; 4] = ["core", "layout/records", "responses/binary", "mismatch/completed"];
+const SCENARIOS: [&str; 5] =
+    ["core", "layout/records", "responses/binary", "responses/chunked", "mismatch/completed"];
 const CROSSED_PAIRS: [[&str; 4]; 2] = [
     ["--store", "postgres", "--notifier", "valkey"],
     ["--store", "valkey", "--notifier", "postgres"],
@@ -43,6 +44,6 @@ pub fn trials() -> Vec<Trial> {
 fn shares_keys(desk: &Desk, profile: &str) {
     let fleet = ["conform", "--profile", profile, "--profile", "reference"];
     for pair in CROSSED_PAIRS {
-        assert_eq!(verdicts(&desk.json(0, &[&fleet, &SCENARIOS, &pair])), ["pass"; 12]);
+        assert_eq!(verdicts(&desk.json(0, &[&fleet, &SCENARIOS, &pair])), ["pass"; 14]);
     }
 }

@@ -89,9 +89,11 @@ async fn ask_the_harness(id: &HeaderValue) -> Result<Response, BoxError> {
     let (mut sender, connection) = hyper::client::conn::http1::handshake(socket).await?;
     tokio::spawn(connection);
     let request = Request::post(url.path()).header("host", host).header("x-request-id", id);
-    let response = sender.send_request(request.body(Body::empty())?).await?;
+    let mut response = sender.send_request(request.body(Body::empty())?).await?;
     if response.status() == THROW {
         return Err("the harness said to throw".into());
     }
+    // It describes this connection, and not the response.
+    response.headers_mut().remove("transfer-encoding");
     Ok(response.map(Body::new))
 }
