@@ -1,7 +1,7 @@
 //! Why a request can have got an answer that its key's record should not have given.
 
 use super::{Cause, Inquiry};
-use crate::judge::case::{Closing, Exchange, Outcome};
+use crate::judge::case::{Closing, Exchange};
 use crate::judge::key::{Claim, Freed, KeyHistory};
 
 impl<'c> Inquiry<'_, 'c> {
@@ -129,7 +129,8 @@ impl<'c> Inquiry<'_, 'c> {
         let is_rival = |it: &Exchange<'_>| it.fingerprint != first.fingerprint;
         let has_kin = first.family.is_some_and(|family| case.facts.families[family].len() > 1);
         let chances = [
-            (any(&|it| it.outcome == Outcome::Mismatch), Cause::RefusalFrees),
+            // A request can be refused after its client has left.
+            (any(&is_rival), Cause::RefusalFrees),
             (any(&is_rival), Cause::CheckedOnce),
             (any(&|it| is_rival(it) && it.request.body == first.request.body), Cause::PartIgnored),
             (any(&|it| it.request.key_headers != first.request.key_headers), Cause::KeyNotParsed),
