@@ -101,7 +101,8 @@ fn longest_gap(gaps: &[Duration]) -> Result<Duration, &'static str> {
 
 /// Up to a round figure, less what a timer and a store call add to a gap.
 fn round_up(gap: Duration) -> Duration {
-    let milliseconds = (gap - gap / 25).as_millis().saturating_sub(8) as u64;
+    let store_call = Duration::from_millis(8).min(gap / 20);
+    let milliseconds = (gap - gap / 25 - store_call).as_millis() as u64;
     let step = match milliseconds {
         ..100 => 10,
         100..500 => 50,
