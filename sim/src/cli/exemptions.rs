@@ -88,7 +88,7 @@ fn is_file_or_seed(name: &str) -> bool {
 /// Fails `report`, which is of every built-in scenario, for each entry under `[known]` that it did not need.
 pub fn fail_for_outdated_known(profile: &Profile, report: &mut Report) {
     for expected in profile.known.listed() {
-        if !expected.scenarios.is_some_and(is_file_or_seed) && !report.has_shown(&expected) {
+        if !expected.scenarios.is_some_and(is_file_or_seed) && report.disproves(&expected) {
             let outcome = if expected.rule.is_some() { "held" } else { "passed" };
             let name = &profile.name;
             report.fail(format!(

@@ -3,18 +3,18 @@
 use std::env;
 use std::fs::OpenOptions;
 use std::io::Write;
-use std::path::Path;
 
 use super::Error;
 use super::console::{print_verbatim, without_command_marks};
-use crate::report::Report;
 
-/// With `is_json`, standard output is taken. The runner reads commands from standard error too.
-pub fn publish(report: &Report, saved_in: Option<&Path>, is_json: bool) -> Result<(), Error> {
+/// `contents` gives the annotations and the summary. With `is_json`, standard output is taken, and the
+/// runner reads commands from standard error too.
+pub fn publish(is_json: bool, contents: impl FnOnce() -> (String, String)) -> Result<(), Error> {
     if env::var_os("GITHUB_ACTIONS").is_none_or(|value| value != "true") {
         return Ok(());
     }
-    let annotations = without_command_marks(report.github_annotations(saved_in));
+    let (annotations, summary) = contents();
+    let annotations = without_command_marks(annotations);
     match is_json {
         true => std::io::stderr().write_all(annotations.as_bytes())?,
         false => print_verbatim(&annotations)?,
@@ -24,9 +24,7 @@ pub fn publish(report: &Report, saved_in: Option<&Path>, is_json: bool) -> Resul
     };
     let file = OpenOptions::new().create(true).append(true).open(&path);
     // The verdict matters more than its summary.
-    if let Err(error) =
-        file.and_then(|mut it| it.write_all(report.github_summary(saved_in).as_bytes()))
-    {
+    if let Err(error) = file.and_then(|mut file| file.write_all(summary.as_bytes())) {
         eprintln!("warning: no step summary: {}: {error}", path.display());
     }
     Ok(())

@@ -74,7 +74,8 @@ impl Output {
             true => print_json(&report.json_in(saved_in))?,
             false => print(report.terminal(saved_in, wants_colour()))?,
         }
-        super::github::publish(report, saved_in, self.json)?;
+        let contents = || (report.github_annotations(saved_in), report.github_summary(saved_in));
+        super::github::publish(self.json, contents)?;
         Ok(exit_status(report.verdict()))
     }
 }

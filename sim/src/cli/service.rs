@@ -49,6 +49,7 @@ pub fn run(Args { checks, profile, dry_run, output }: Args) -> Result<ExitCode, 
         true => print_json(&report.json())?,
         false => print(report.text())?,
     }
+    super::github::publish(output.json, || (report.github_annotations(), report.markdown()))?;
     report::save_files(output.folder(), &report.files())?;
     Ok(exit_status(report.verdict))
 }

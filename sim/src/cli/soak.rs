@@ -65,8 +65,9 @@ pub fn run(args: Args) -> Result<ExitCode, Error> {
             return Err(format!("the soak cannot run: {reason}").into());
         }
         lab.check(&fleet[0], pair, std::slice::from_ref(&scenario))?;
-        let case = Case { scenario, fleet: fleet.into(), pair, rerun: args.command(pair) };
         let mut report = Report::new("soak");
+        report.add_trade_offs(&fleet[0]);
+        let case = Case { scenario, fleet: fleet.into(), pair, rerun: args.command(pair) };
         lab.versions().iter().for_each(|version| report.note(version.clone()));
         let bar = output.progress(args.length.as_secs());
         let ended = catch_panic(|| Ok(lab.soak(&case, args.length, &mut report, || bar.inc(1))?));

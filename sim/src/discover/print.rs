@@ -50,6 +50,9 @@ impl Discovery {
         let unprobed =
             behaviour.iter().filter(|(key, _)| self.findings.iter().all(|it| it.key != *key));
         text.extend(unprobed.map(|(key, value)| format!("{key} = {value}\n")));
+        if !behaviour.contains_key("max_clock_skew") {
+            text += "# max_clock_skew = \"1s\"  # only if leases are judged by each server's own clock\n";
+        }
 
         for (name, value) in tables {
             let is_default = defaults.get(&name) == Some(&value);

@@ -13,6 +13,7 @@ use crate::source::{FileError, Source};
 use crate::terms::{Pair, Rule};
 
 const MAX_BYTES: u64 = 256 << 20;
+const MAX_SEED_FAILURES: usize = 20_000;
 const NAMES_SHOWN: usize = 3;
 
 /// One rule, broken in one scenario on one pair.
@@ -41,6 +42,8 @@ struct EarlierReport {
     results: Vec<EarlierRun>,
     #[serde(default)]
     not_reproduced: Vec<EarlierSuspect>,
+    #[serde(default)]
+    seed_failures: Vec<Failure>,
 }
 
 #[derive(Deserialize)]
@@ -87,7 +90,8 @@ impl Baseline {
         // A run that has failed is not replayed to confirm its lateness too. With that failure in
         // the baseline it is, and the lateness is no news.
         let unconfirmed = earlier.not_reproduced.into_iter().filter(|it| it.cut_short);
-        Ok(Self { failures: broken.chain(unconfirmed.map(|it| it.failure)).collect() })
+        let all = broken.chain(unconfirmed.map(|it| it.failure)).chain(earlier.seed_failures);
+        Ok(Self { failures: all.collect() })
     }
 }
 
@@ -126,18 +130,33 @@ impl Report {
         self.gone_since_baseline.extend(gone);
     }
 
-    /// Whether some run did fail as an entry under `[known]` expects.
-    pub fn has_shown(&self, expected: &KnownFailure<'_>) -> bool {
-        self.failures_of_runs().any(|failure| {
+    /// Whether an entry under `[known]` was put to the test, and no run failed as it expects.
+    pub fn disproves(&self, expected: &KnownFailure<'_>) -> bool {
+        let runs = || self.results.0.iter().filter(|entry| expected.is_for(&entry.scenario));
+        let is_expected = |failure: Failure| {
             expected.is_for(&failure.scenario) && expected.rule.is_none_or(|it| it == failure.rule)
-        })
+        };
+        let is_in_doubt =
+            expected.scenarios.is_some() && runs().any(|it| it.verdict == Verdict::Inconclusive);
+        runs().any(|entry| entry.verdict != Verdict::NotApplicable)
+            && !is_in_doubt
+            && !self.failures_of_runs().any(is_expected)
+    }
+
+    /// Keeps what a baseline needs of seeds that fail, since `results` lists only a few of them.
+    pub(super) fn add_seed_failures(&mut self, failures: impl IntoIterator<Item = Failure>) {
+        self.seed_failures.extend(failures);
+        while self.seed_failures.len() > MAX_SEED_FAILURES {
+            self.seed_failures.pop_last();
+        }
     }
 
     fn failures_of_runs(&self) -> impl Iterator<Item = Failure> {
-        self.results.0.iter().flat_map(|entry| {
+        let listed = self.results.0.iter().flat_map(|entry| {
             let failure =
                 |rule| Failure { scenario: entry.scenario.clone(), pair: entry.pair, rule };
             entry.violations.iter().map(move |violation| failure(violation.rule))
-        })
+        });
+        listed.chain(self.seed_failures.iter().cloned())
     }
 }

@@ -158,7 +158,9 @@ impl Report {
     /// The store or the notifier that all of `pairs` have, if they are several or the only ones with
     /// it, and something else was tried too.
     fn common_part(&self, pairs: &[Pair]) -> Option<String> {
-        let tried = self.tallies.pairs().filter(|(_, tally)| tally.runs > 0);
+        // A pair that had only a sweep's twins was hardly tried.
+        let most = self.tallies.pairs().map(|(_, tally)| tally.runs).max().unwrap_or(0);
+        let tried = self.tallies.pairs().filter(|(_, tally)| tally.runs * 4 > most);
         let tried = Vec::from_iter(tried.map(|(pair, _)| pair));
         let divides = |has_it: &dyn Fn(&Pair) -> bool| {
             pairs.len() < tried.len() && tried.iter().all(|it| has_it(it) == pairs.contains(it))

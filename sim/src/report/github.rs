@@ -17,13 +17,15 @@ impl Report {
     pub fn github_annotations(&self, saved_in: Option<&Path>) -> String {
         let listed = self.listed_in(saved_in);
         let mut lines = String::from_iter(self.findings(&listed).iter().map(finding));
-        lines.extend(self.failures.lines().into_iter().map(|it| command("error", "failed", &[it])));
+        lines.extend(
+            self.failures.lines().into_iter().map(|it| github_command("error", "failed", &[it])),
+        );
         let undecided = reasons(&listed, Verdict::Inconclusive).into_iter().map(|it| {
             let runs = counted(it.runs.len() as u64, "run");
             format!("{} ({runs}: {})", it.reason, some_of(&it.scenarios(), NAMES_SHOWN))
         });
         let doubts = self.all_doubts().into_iter().chain(undecided);
-        lines.extend(doubts.map(|it| command("warning", "inconclusive", &[it])));
+        lines.extend(doubts.map(|it| github_command("warning", "inconclusive", &[it])));
         lines
     }
 
@@ -53,11 +55,11 @@ fn finding(finding: &Finding) -> String {
         ));
         lines.extend(example.listed.rerun().map(|rerun| format!("Run it again: {rerun}")));
     }
-    command(if finding.is_known { "notice" } else { "error" }, finding.rule.name(), &lines)
+    github_command(if finding.is_known { "notice" } else { "error" }, finding.rule.name(), &lines)
 }
 
 /// `title` is the harness's own word. `lines` may hold a subject's text, and stay on one line.
-fn command(level: &str, title: &str, lines: &[String]) -> String {
+pub fn github_command(level: &str, title: &str, lines: &[String]) -> String {
     let escaped = Vec::from_iter(lines.iter().map(|line| plain(line).replace('%', "%25")));
     format!("::{level} title=idemlab {title}::{}\n", escaped.join("%0A"))
 }

@@ -50,6 +50,7 @@ impl Report {
             "notes": ([self.notes.lines(), self.trade_offs.lines()].concat()),
             "counts": self.counts,
             "gone_since_baseline": self.gone_since_baseline,
+            "seed_failures": self.seed_failures,
             "seeds": self.extent.seeds,
             "checks": total.recorded_checks().map(by_rule),
             "checks_total": total.recorded_checks().map(|counts| checks(&counts.total())),

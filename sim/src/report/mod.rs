@@ -47,6 +47,7 @@ use extent::Extent;
 pub use extent::Shard;
 pub(crate) use findings::FirstFailure;
 pub use folder::{check_folder, save_files};
+pub use github::github_command;
 use results::{Entry, Results};
 use second_runs::SecondRuns;
 use serde::{Deserialize, Serialize};
@@ -130,6 +131,8 @@ pub struct Report {
     seeds_for_coverage: u64,
     #[serde(default)]
     gone_since_baseline: BTreeSet<Failure>,
+    #[serde(default)]
+    seed_failures: BTreeSet<Failure>,
 }
 
 impl Report {
@@ -161,6 +164,10 @@ impl Report {
     fn count_run(&mut self, run: &Run, trace_hash: u64) {
         self.tallies.add(run, trace_hash);
         self.second_runs.add(run);
+        let setup = &run.history.setup;
+        let broken = run.judgement.violations.iter().filter(|_| setup.generated);
+        let failure = |rule| Failure { scenario: setup.scenario.clone(), pair: setup.pair, rule };
+        self.add_seed_failures(broken.map(|violation| failure(violation.rule)));
         for server in &run.history.setup.servers {
             self.subjects.add(&server.subject);
         }
@@ -286,6 +293,7 @@ impl Report {
         self.failures.merge(other.failures);
         self.extent.merge(other.extent);
         self.gone_since_baseline.extend(other.gone_since_baseline);
+        self.add_seed_failures(other.seed_failures);
         self.seeds_for_coverage += other.seeds_for_coverage;
     }
 

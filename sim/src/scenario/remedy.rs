@@ -79,7 +79,7 @@ impl Need {
             Self::TtlFromClaim => r#"ttl_from = "claim""#,
             Self::Scopes => "scoped = true",
             Self::PathFingerprint => r#"path = "fingerprint""#,
-            Self::KeySyntax => r#"key_syntax = "spec""#,
+            Self::KeySyntax => r#"key_syntax = "spec"` and no `key_shape"#,
             Self::Bytes => r#"bodies = "bytes""#,
             Self::ExactlyOnce => "exactly_once = true",
             Self::SharedLayout => r#"layout = "spec""#,

@@ -8,6 +8,7 @@ use super::plan::{Check, Plan, Round};
 use super::play::{Played, Transcript};
 use super::runs::Signs;
 use crate::judge::Verdict;
+use crate::report::github_command;
 use crate::terms::Rule;
 
 const CANNOT_SHOW: [&str; 5] = [
@@ -131,12 +132,31 @@ impl ServiceReport {
 
     /// The names and contents of the files that make up a saved report.
     pub fn files(&self) -> [(&'static str, String); 3] {
-        let indented = String::from_iter(self.text().lines().map(|line| format!("    {line}\n")));
         [
             ("report.json", format!("{:#}\n", self.json())),
             ("junit.xml", self.junit()),
-            ("summary.md", format!("# A running service\n\n{indented}")),
+            ("summary.md", self.markdown()),
         ]
+    }
+
+    /// As `summary.md` has it.
+    pub fn markdown(&self) -> String {
+        let indented = String::from_iter(self.text().lines().map(|line| format!("    {line}\n")));
+        format!("# A running service\n\n{indented}")
+    }
+
+    /// One workflow command for each check that failed or was inconclusive.
+    pub fn github_annotations(&self) -> String {
+        let annotation = |result: &CheckResult| {
+            let level = match result.verdict {
+                Verdict::Pass | Verdict::NotApplicable => return None,
+                Verdict::Known => "notice",
+                Verdict::Inconclusive => "warning",
+                Verdict::Fail => "error",
+            };
+            Some(github_command(level, result.check.name(), &result.details()))
+        };
+        self.results.iter().filter_map(annotation).collect()
     }
 
     fn junit(&self) -> String {

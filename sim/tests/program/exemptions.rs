@@ -49,6 +49,19 @@ fn a_failure_that_is_gone_is_only_reported() {
 }
 
 #[test]
+fn a_baseline_has_the_failing_seeds_that_a_report_does_not_list() {
+    let folder = Folder::new();
+    // More files than the 50 generated runs that are listed for one rule.
+    let story =
+        "seed = 1\nsteps = [{ send = 'a', key = 'k' }, { expect = 'a', gets = 'conflict' }]";
+    let files = Vec::from_iter((0..55).map(|number| format!("s{number}.toml")));
+    files.iter().for_each(|file| folder.write(file, story));
+    let command = format!("sim {} --store valkey --notifier none", files.join(" "));
+    assert_eq!(verdicts(&folder.json(&format!("{command} --out old"), 1)).len(), 50);
+    folder.json(&format!("{command} --baseline old"), 0);
+}
+
+#[test]
 fn a_file_that_is_no_report_is_no_baseline() {
     let folder = Folder::new();
     folder.write("other.json", "{}");

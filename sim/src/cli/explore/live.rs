@@ -43,6 +43,7 @@ pub fn run(args: &Args, profile: &Path) -> Result<ExitCode, Error> {
             lab.check(&fleet[0], pair, &scenarios)?;
         }
         let mut report = Report::new("explore");
+        report.add_trade_offs(&fleet[0]);
         report.warn_of(&scenarios);
         lab.versions().iter().for_each(|version| report.note(version.clone()));
         let exploration = Exploration { args, profile, lab: &lab, fleet, budget, until };

@@ -31,6 +31,9 @@ causes! {
     NotHeld = "not-held", [],
         "A duplicate ran while another request held the key.",
         "The claim is not in the store before the handler starts, or its lease is read in the wrong unit or time zone.";
+    LocalClaim = "local-claim", [],
+        "The library has no claim across servers: a duplicate on another server ran beside the first request.",
+        "Keys are locked only within one process, or the store is only read before the handler starts.";
     ClaimRace = "claim-race", [NotHeld],
         "Two requests claimed one key at the same moment, and both ran.",
         "The claim reads the record and then writes it. It has to be one conditional write.";

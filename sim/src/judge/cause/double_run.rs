@@ -46,10 +46,15 @@ impl<'c> Inquiry<'_, 'c> {
         let between = span(first.granted.from, now);
         let servers = [first.request.server, second.request.server];
         self.add_if(servers.iter().any(|&it| self.is_disturbed(it, between)), Cause::LostInFault);
+        if twice.ignores_other_servers(case, key) {
+            self.blame(Cause::LocalClaim, self.claiming(first));
+        }
         match is_stored {
             true => self.blame(Cause::NotReplayed, self.finishing(first)),
             false => self.blame(Cause::NotHeld, self.claiming(second)),
         }
+        let used_no_store = self.calls(first.request, first.request.life()).is_empty();
+        self.add_if(used_no_store && servers[0] != servers[1], Cause::LocalClaim);
         let is_respelled = first.request.request.key_headers != second.request.request.key_headers;
         self.add_if(is_respelled, Cause::KeyNotParsed);
     }

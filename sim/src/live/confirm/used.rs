@@ -26,6 +26,8 @@ pub(super) fn label(run: &mut Run, earlier: &[String]) {
     if let Some(flags) = run.rerun.strip_prefix(&command(std::slice::from_ref(name))) {
         let names = [earlier, std::slice::from_ref(name)].concat();
         run.rerun = format!("{}{flags} --jobs 1", command(&names));
+    } else {
+        run.rerun += " # on a new fleet, where it passed";
     }
 }
 

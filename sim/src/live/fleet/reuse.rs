@@ -104,7 +104,7 @@ impl Fleet<'_> {
             self.when_new = signs(&run.history.events);
         }
         self.played.push(case.scenario.name.clone());
-        let is_sound = !matches!(run.judgement.verdict, Verdict::Fail | Verdict::Inconclusive)
+        let is_sound = matches!(run.judgement.verdict, Verdict::Pass | Verdict::NotApplicable)
             && has_nothing_under_way(&run.history.events);
         self.rest = is_sound.then(|| aftermath(case, &run.history)).flatten();
     }
