@@ -96,6 +96,15 @@ impl Shrinker<'_> {
                     _ => {}
                 })?;
             }
+            // Live, a request can outrun a fault that is set just after it is sent.
+            self.attempt(|draft| {
+                let (at, Step::Fault(Fault { key_of: None, .. })) = draft.steps[index] else {
+                    return;
+                };
+                let is_racing = |it: &&(Millis, Step)| it.0 == at && it.1.as_send().is_some();
+                let racing = draft.steps[..index].iter().rev().take_while(is_racing).count();
+                draft.steps[index - racing..=index].rotate_right(1);
+            })?;
         }
         Ok(())
     }

@@ -32,7 +32,7 @@ fn leases_and_fencing_need_no_address(desk: &Desk) {
     with(&["counts-found-rows"]);
     assert_breaks(desk, "requests/replay", "run-once", "plain replay fails");
     with(&["unfenced"]);
-    assert_breaks(desk, "leases/paused-holder", "fencing", "must not overwrite");
+    assert_breaks(desk, "leases/paused-holder", "fencing", "had taken the key over");
 }
 
 fn the_relay_adds_store_faults_through_tls(desk: &Desk) {

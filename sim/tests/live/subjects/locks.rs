@@ -45,5 +45,5 @@ fn reading_before_locking_fails(desk: &Desk) {
 
 fn saving_without_the_lock_fails(desk: &Desk) {
     describe(desk, &[], "locking.py", &["saves-without-the-lock"], PROFILE);
-    assert_breaks(desk, "locks/lost", "fencing", "must not overwrite");
+    assert_breaks(desk, "locks/lost", "fencing", "had taken the key over");
 }
