@@ -45,5 +45,9 @@ fn main() -> std::process::ExitCode {
         tutorial::trials(),
     ];
     let trials = areas.into_iter().flatten().collect();
-    libtest_mimic::run(&libtest_mimic::Arguments::from_args(), trials).exit_code()
+    let mut arguments = libtest_mimic::Arguments::from_args();
+    // These mostly wait for leases and timeouts, so a core carries more than one.
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    arguments.test_threads.get_or_insert(2 * cores);
+    libtest_mimic::run(&arguments, trials).exit_code()
 }
