@@ -85,9 +85,9 @@ fn explore_counts_its_placements() {
     let folder = Folder::new();
     folder.write("story.toml", STORY);
     let json = folder.json("explore story.toml --depth 1 --store postgres --notifier none", 0);
-    // Three store calls and their replies, for each of nine store faults and three server faults on
-    // two servers, and three faults on the one database. Postgres has no scripts to forget.
-    assert_eq!(json["counts"]["placements_at_depth_1"], 6 * ((8 + 3) * 2 + 3));
+    // Three store calls and their replies, for each of eight store faults, five server faults and two
+    // clock faults on two servers, and five faults on the one database.
+    assert_eq!(json["counts"]["placements_at_depth_1"], 6 * ((8 + 5 + 2) * 2 + 5));
     let idle = folder.json("explore story.toml --depth 2 --notifier none", 3);
     assert_eq!(idle["verdict"], "not-applicable");
 }
