@@ -5,7 +5,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::disturbance::Disturbance;
 use super::{Driver, World};
-use crate::history::{Event, FaultId, What};
+use crate::history::{Event, FaultId, What, WorldKind};
 use crate::scenario::Heal;
 use crate::terms::{Fault, Site};
 
@@ -35,7 +35,11 @@ impl<W: World> Driver<'_, W> {
 
         let in_force = CancellationToken::new();
         // A fault with a time of its own runs beside the steps, so that it shifts none of them.
-        let is_awaited = plan.at_message.is_none() && plan.lasts.is_none() && !self.setup.generated;
+        // So does a generated one, unless it is live and stays, where a request could outrun it.
+        let stays_live = self.setup.world == WorldKind::Live && !plan.kind.is_momentary();
+        let is_awaited = plan.at_message.is_none()
+            && plan.lasts.is_none()
+            && (!self.setup.generated || stays_live);
         let disturbance = Disturbance {
             servers: self.servers().filter(|&server| plan.targets(server)).collect(),
             id,

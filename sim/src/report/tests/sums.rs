@@ -57,9 +57,14 @@ fn a_long_sweep_is_counted_in_full_and_kept_in_part() {
             [waiving, failed(&name, Rule::RunOnce, 0)]
         }))
     };
-    let size = |report: &Report| serde_json::to_string(report).unwrap().len();
+    // The names of failing seeds, which a baseline needs, have a limit of their own.
+    let size = |report: &Report| {
+        let rest = Report { seed_failures: BTreeSet::new(), ..report.clone() };
+        serde_json::to_string(&rest).unwrap().len()
+    };
     let (short, long) = (sweep(100), sweep(2000));
     assert!(size(&long) < size(&short) + 100);
+    assert_eq!(long.seed_failures.len(), 2000);
     let json = long.json();
     assert_eq!((&json["runs"], &json["requests"]), (&json!(4000), &json!(8000)));
     assert_eq!(json["pairs"][0]["broken"], json!({ "run-once": 2000 }));
