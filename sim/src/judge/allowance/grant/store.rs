@@ -181,7 +181,8 @@ impl Grant<'_> {
     /// 1. The store restarts at 0 s, and closes the server's idle connection.
     /// 2. At 60 s the server sends a claim on it, which fails.
     ///
-    /// The allowance ends with the next call that gets through.
+    /// The allowance ends with the next call that gets through. A call that a demoted node refused
+    /// earns the whole back-off, as any refusal does: a renewal may get through before its retry.
     fn for_stale_connection(&mut self, used: Time) {
         let closers = self.facts.faults.iter().filter(|fault| {
             let kind = fault.plan.kind;
@@ -199,7 +200,10 @@ impl Grant<'_> {
         let calls = &self.facts.traffic[usize::from(self.server)].calls;
         let through =
             within(calls, backing_off, |call| call.sent.at).iter().find(|it| it.is_replied());
-        let until = through.map_or(backing_off.to, |call| call.sent.at);
+        let was_refused = within(calls, span(used - self.hop, used), |call| call.sent.at)
+            .iter()
+            .any(|call| matches!(call.ended, Some((_, Fate::Refused))));
+        let until = through.filter(|_| !was_refused).map_or(backing_off.to, |call| call.sent.at);
         self.allow(Kind::BackOff, Cause::Fault(kind), span(used, until));
     }
 
