@@ -40,6 +40,7 @@
 
 #[cfg(any(feature = "postgres", feature = "sqlx", feature = "valkey"))]
 mod backend;
+mod batch;
 #[cfg(any(feature = "postgres", feature = "valkey"))]
 mod dial;
 mod engine;
@@ -71,6 +72,7 @@ pub mod valkey;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use batch::{ClaimCall, Update, UpdateCall};
 #[cfg(any(feature = "postgres", feature = "valkey"))]
 pub use dial::{Dialer, Endpoint, Stream};
 pub use engine::{Attempt, Builder, Ending, IdempotencyKeys, Outcome, Stats};

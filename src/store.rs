@@ -4,7 +4,9 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{BoxError, BoxFuture, Fingerprint, Identity, StoredResponse, Token};
+use crate::{
+    BoxError, BoxFuture, ClaimCall, Fingerprint, Identity, StoredResponse, Token, UpdateCall,
+};
 
 /// Keeps one record for each identity, and alone decides who runs a request.
 ///
@@ -50,12 +52,48 @@ pub trait Store: Send + Sync + 'static {
         Box::pin(async { Err(StoreError::permanent("this store cannot renew a lease")) })
     }
 
-    /// How many calls the store can work on at once, if that is fixed, as by the size of a pool.
-    /// The engine queues the rest itself, where endings can overtake claims. It asks once.
+    /// How many calls the store can work on at once, if that is fixed, as by the size of a pool. A
+    /// batch counts as one. The engine queues the rest itself, where endings can overtake claims. It
+    /// asks once.
     ///
     /// The default is `None`: the engine finds a limit from how long replies take.
     fn max_calls(&self) -> Option<NonZeroUsize> {
         None
+    }
+
+    /// The most calls that the store takes in one round trip. Above 1, which is the default, calls
+    /// that are waiting at the same moment go to [`claim_batch`](Self::claim_batch) and
+    /// [`update_batch`](Self::update_batch). The engine asks before each call, so it must be cheap.
+    fn max_batch(&self) -> usize {
+        1
+    }
+
+    /// Makes each of `calls` as [`claim`](Self::claim) would, and answers them in order. No two have
+    /// the same identity. The batch as a whole need not be atomic.
+    ///
+    /// `None` says that a call had no effect, and the engine then makes it alone. That is the answer
+    /// for whatever would hold up or fail the other calls: a record that is locked, unreadable or
+    /// huge. The default gives it for all.
+    ///
+    /// An error counts for every call, and each is retried alone, even after a permanent one.
+    fn claim_batch<'a>(
+        &'a self,
+        calls: &'a [ClaimCall],
+        lifetimes: Lifetimes,
+    ) -> BoxFuture<'a, Result<Vec<Option<Claim>>, StoreError>> {
+        let _ = lifetimes;
+        Box::pin(async { Ok(vec![None; calls.len()]) })
+    }
+
+    /// The same for completes, releases and renewals. Each answer says whether the record held the
+    /// token. `lifetimes` is for the renewals.
+    fn update_batch<'a>(
+        &'a self,
+        calls: &'a [UpdateCall],
+        lifetimes: Lifetimes,
+    ) -> BoxFuture<'a, Result<Vec<Option<bool>>, StoreError>> {
+        let _ = lifetimes;
+        Box::pin(async { Ok(vec![None; calls.len()]) })
     }
 }
 
@@ -94,6 +132,26 @@ impl<S: Store + ?Sized> Store for Arc<S> {
 
     fn max_calls(&self) -> Option<NonZeroUsize> {
         (**self).max_calls()
+    }
+
+    fn max_batch(&self) -> usize {
+        (**self).max_batch()
+    }
+
+    fn claim_batch<'a>(
+        &'a self,
+        calls: &'a [ClaimCall],
+        lifetimes: Lifetimes,
+    ) -> BoxFuture<'a, Result<Vec<Option<Claim>>, StoreError>> {
+        (**self).claim_batch(calls, lifetimes)
+    }
+
+    fn update_batch<'a>(
+        &'a self,
+        calls: &'a [UpdateCall],
+        lifetimes: Lifetimes,
+    ) -> BoxFuture<'a, Result<Vec<Option<bool>>, StoreError>> {
+        (**self).update_batch(calls, lifetimes)
     }
 }
 

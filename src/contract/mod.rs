@@ -18,6 +18,7 @@
 //! A slow machine makes the checks less sharp, but does not make them fail, short of a call that
 //! takes a minute. They inject no faults: `idemlab conform` does that.
 
+mod batch;
 mod model;
 mod notifier;
 mod script;

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::model::{Answer, Call, Operation, Span, State, after_any_order, outcomes};
 use super::script::Script;
-use super::{PATIENCE, Violation, fresh};
+use super::{PATIENCE, Violation, batch, fresh};
 use crate::{Identity, Store, StoreError};
 
 const KEYS: u8 = 128;
@@ -20,7 +20,8 @@ const ROUNDS: usize = 8;
 const TRIES: usize = 4;
 
 /// Holds a [`Store`] to a sequential model: first with one call at a time on each key, then with up
-/// to five at once, for which some order must explain the answers.
+/// to five at once, for which some order must explain the answers. If the store takes
+/// [batches](Store::max_batch), half of the calls are made in one.
 ///
 /// The calls cover every operation with current, stale and repeated tokens, leases and keys that
 /// end, and responses with binary bodies and repeated headers. A check makes about 4,000 calls and
@@ -97,7 +98,9 @@ impl StoreContract {
             let operations: Vec<_> = (0..script.pick(widths)).map(|_| script.operation()).collect();
             let calls = operations.into_iter().enumerate().map(|(place, operation)| {
                 let store = &self.stores[(round + place) % self.stores.len()];
-                self.call(Arc::clone(store), identity, operation, start)
+                let in_batch =
+                    store.max_batch() > 1 && (round + place + usize::from(number)) % 4 < 2;
+                self.call(Arc::clone(store), identity, operation, in_batch, start)
             });
             let calls: Result<Vec<Call>, String> = join_all(calls).await.into_iter().collect();
             let calls =
@@ -133,10 +136,12 @@ impl StoreContract {
         store: Arc<dyn Store>,
         identity: Identity,
         operation: Operation,
+        in_batch: bool,
         start: Instant,
     ) -> Result<Call, String> {
         let from = start.elapsed();
-        let task = tokio::spawn(timeout(PATIENCE, perform(store, identity, operation.clone())));
+        let performed = perform(store, identity, operation.clone(), in_batch);
+        let task = tokio::spawn(timeout(PATIENCE, performed));
         let answer = match task.await {
             Ok(Ok(Ok(answer))) => answer,
             Ok(Ok(Err(error))) => return Err(format!("{operation} failed: {error}")),
@@ -151,7 +156,15 @@ async fn perform(
     store: Arc<dyn Store>,
     identity: Identity,
     operation: Operation,
+    in_batch: bool,
 ) -> Result<Answer, StoreError> {
+    if in_batch {
+        match batch::perform(&*store, identity, operation.clone()).await {
+            Ok(Some(answer)) => return Ok(answer),
+            Err(error) if error.is_unknown() || !error.is_retryable() => return Err(error),
+            Ok(None) | Err(_) => {}
+        }
+    }
     let mut tries = 0;
     loop {
         let answer = match operation.clone() {

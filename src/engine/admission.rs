@@ -1,21 +1,29 @@
-//! Admission control: which store call goes next, and which are refused.
+//! Admission control: which store calls go next, which go together, and which are refused.
 //!
-//! A try needs a slot, which stands for one round trip to the store. When none is free it queues
-//! by priority. A burst and an overload both fill the queue, but only an overload keeps arriving
-//! once the queue is old, so it is the age of the oldest claim that turns new ones away.
+//! Two things are limited: the calls that the store has at once, and the round trips that carry
+//! them. A call that finds no room queues by priority. A burst and an overload both fill the queue,
+//! but only an overload keeps arriving once the queue is old, so it is the age of the oldest claim
+//! that turns new ones away.
+//!
+//! Nothing waits for a batch to fill. A call that finds the store idle is sent at once. Those that
+//! come while it is under way wait for its reply, and then go together.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
 use std::time::Duration;
 
 use tokio::sync::oneshot;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
-use super::concurrency::ConcurrencyLimit;
-use crate::lock;
+use super::batches::Call;
+use super::concurrency::{ConcurrencyLimit, Sample};
+use super::queueing::Turn;
 
 /// While both are queued, a poll goes after this many claims.
 const CLAIMS_PER_POLL: usize = 7;
+
+/// The longest that a round trip keeps calls waiting for its reply. The store may be far away, or the
+/// round trip stuck behind a lock.
+pub(super) const MAX_HOLD_UP: Duration = Duration::from_millis(2);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Priority {
@@ -44,6 +52,7 @@ pub(super) enum Overload {
 pub(super) struct Limits {
     pub store_deadline: Duration,
     pub max_store_calls: usize,
+    pub max_round_trips: usize,
     pub max_queued_claims: usize,
     pub max_queue_delay: Duration,
     pub max_pending_endings: usize,
@@ -51,13 +60,11 @@ pub(super) struct Limits {
 
 pub(super) struct Admission {
     limits: Limits,
-    state: Mutex<State>,
-}
-
-/// Nothing is queued while `in_flight` is below the limit.
-struct State {
-    limit: ConcurrencyLimit,
-    in_flight: usize,
+    pub limit: ConcurrencyLimit,
+    calls: usize,
+    round_trips: usize,
+    /// The latest round trip, while it is under way.
+    latest: Option<RoundTrip>,
     /// One for each priority, in order of arrival.
     queues: [BTreeMap<u64, Queued>; 3],
     next_id: u64,
@@ -66,133 +73,119 @@ struct State {
     last_shed: Option<Instant>,
 }
 
-struct Queued {
-    since: Instant,
-    /// Takes the number of calls in flight, with this one.
-    admitted: oneshot::Sender<usize>,
-}
-
-/// A place in a queue, and then the right to make one try. Dropping it gives up either.
-pub(super) struct Slot<'a> {
-    admission: &'a Admission,
-    queued_as: Option<(Priority, u64)>,
-    in_flight_then: usize,
+pub(super) struct Queued {
     pub since: Instant,
-    /// What the try showed of the store's load. An error shows nothing.
-    pub sample: Option<Sample>,
+    /// From then on it waits for room, and for nothing else.
+    pub held_up_until: Instant,
+    pub queue_until: Instant,
+    pub deadline: Instant,
+    /// `None` if it must travel alone.
+    pub call: Option<Call>,
+    pub turn: oneshot::Sender<Turn>,
 }
 
-pub(super) enum Sample {
-    Replied(Duration),
-    TimedOut,
+/// One statement or script that has been admitted.
+#[derive(Clone, Copy)]
+pub(super) struct RoundTrip {
+    id: u64,
+    began: Instant,
+    calls: usize,
+    /// The number of calls in flight as it began, with its own.
+    in_flight: usize,
+}
+
+/// What leaves the queues next.
+pub(super) enum Next {
+    Send(Vec<Queued>, RoundTrip),
+    TooLate(Queued),
 }
 
 impl Admission {
     pub fn new(limits: Limits) -> Self {
-        let state = State {
+        Self {
+            limits,
             limit: ConcurrencyLimit::new(limits.max_store_calls, limits.store_deadline / 10),
-            in_flight: 0,
+            calls: 0,
+            round_trips: 0,
+            latest: None,
             queues: Default::default(),
             next_id: 0,
             claims_since_poll: 0,
             last_shed: None,
-        };
-        Self { limits, state: Mutex::new(state) }
+        }
     }
 
     /// The number of calls in flight, and of calls that are queued.
     pub fn sizes(&self) -> (usize, usize) {
-        let state = lock(&self.state);
-        (state.in_flight, state.queues.iter().map(BTreeMap::len).sum())
+        (self.calls, self.queues.iter().map(BTreeMap::len).sum())
     }
 
-    pub fn round_trip(&self) -> Duration {
-        lock(&self.state).limit.round_trip()
+    fn has_room(&self) -> bool {
+        self.calls < self.limit.get() && self.round_trips < self.limits.max_round_trips
     }
 
-    /// A free slot is always used, whatever came before, so a store that is back is found at once.
-    pub fn try_admit(&self, now: Instant) -> Option<Slot<'_>> {
-        let mut state = lock(&self.state);
-        (state.in_flight < state.limit.get()).then(|| {
-            state.in_flight += 1;
-            self.slot(None, state.in_flight, now)
-        })
+    /// Whether calls that may be batched wait for the latest round trip's reply.
+    fn is_held_up(&self, now: Instant) -> bool {
+        self.latest.is_some_and(|latest| now < latest.began + MAX_HOLD_UP)
     }
 
-    /// Queues for a slot until `queue_until`, or until a reply could no longer come by `deadline`.
-    pub async fn admit(
-        &self,
-        priority: Priority,
-        queue_until: Instant,
-        deadline: Instant,
-    ) -> Result<Slot<'_>, Overload> {
-        // Endings can keep claims waiting for seconds, and in an overload another will take its place.
-        let now = Instant::now();
-        let queue_until =
-            match priority == Priority::Claim && lock(&self.state).is_shedding(&self.limits, now) {
-                true => queue_until.min(now + self.limits.max_queue_delay * 2 / 5),
-                false => queue_until,
-            };
-        let send_by = || {
-            let time_needed = lock(&self.state).limit.time_needed();
-            deadline.checked_sub(time_needed).map(|latest| latest.min(queue_until))
-        };
-        let leave_at = send_by().ok_or(Overload::OutOfTime)?;
-        let (mut slot, mut turn) = self.enqueue(priority)?;
-        // New claims are refused for as long as old ones queue. So in an overload a backlog gives
-        // way early, and the server is back to normal within one `store_deadline`.
-        let delay = self.limits.max_queue_delay;
-        let gives_way_at = leave_at.checked_sub(delay).filter(|&at| at > now + delay);
-        let gives_way_at = gives_way_at.filter(|_| priority == Priority::Claim).unwrap_or(leave_at);
-        let mut admitted = timeout_at(gives_way_at, &mut turn).await;
-        if admitted.is_err() && !lock(&self.state).is_shedding(&self.limits, Instant::now()) {
-            admitted = timeout_at(leave_at, turn).await;
-        }
-        slot.since = Instant::now();
-        match admitted {
-            // Asked again, as the store may have slowed down meanwhile.
-            Ok(Ok(in_flight)) if Some(slot.since) <= send_by() => {
-                (slot.queued_as, slot.in_flight_then) = (None, in_flight);
-                Ok(slot)
+    /// Admits a call that need not queue. Room is always used, whatever came before, so a store that
+    /// is back is found at once.
+    pub fn try_admit(&mut self, may_batch: bool, now: Instant) -> Option<RoundTrip> {
+        let waits = may_batch && (self.is_held_up(now) || self.sizes().1 > 0);
+        (self.has_room() && !waits).then(|| self.admit(1, now))
+    }
+
+    fn admit(&mut self, calls: usize, began: Instant) -> RoundTrip {
+        self.next_id += 1;
+        self.round_trips += 1;
+        self.calls += calls;
+        *self.latest.insert(RoundTrip { id: self.next_id, began, calls, in_flight: self.calls })
+    }
+
+    /// Lets the calls go that waited for it.
+    pub fn stop_holding_up(&mut self, round_trip: RoundTrip) {
+        self.latest.take_if(|latest| latest.id == round_trip.id);
+    }
+
+    /// Gives back its room.
+    pub fn finish(&mut self, round_trip: RoundTrip, sample: Option<Sample>) {
+        self.round_trips -= 1;
+        for _ in 0..round_trip.calls {
+            if let Some(sample) = sample {
+                self.limit.learn(sample, round_trip.in_flight, self.calls);
             }
-            _ => Err(Overload::OutOfTime),
+            self.calls -= 1;
         }
     }
 
-    fn enqueue(
-        &self,
-        priority: Priority,
-    ) -> Result<(Slot<'_>, oneshot::Receiver<usize>), Overload> {
-        let mut state = lock(&self.state);
-        let now = Instant::now();
+    /// Gives the id by which to withdraw it.
+    pub fn enqueue(&mut self, priority: Priority, queued: Queued) -> Result<u64, Overload> {
         // The other queues are bounded by the attempts and the waiters that there are.
-        if priority == Priority::Claim {
-            state.check_room(&self.limits, now)?;
+        if priority == Priority::Claim && !self.has_room() {
+            self.check_queue(queued.since)?;
         }
-        let (id, (admitted, receiver)) = (state.next_id, oneshot::channel());
-        state.next_id += 1;
-        state.queues[priority as usize].insert(id, Queued { since: now, admitted });
-        state.fill_slots();
-        Ok((self.slot(Some((priority, id)), 0, now), receiver))
+        self.next_id += 1;
+        self.queues[priority as usize].insert(self.next_id, queued);
+        Ok(self.next_id)
     }
 
-    fn slot(&self, queued_as: Option<(Priority, u64)>, in_flight: usize, now: Instant) -> Slot<'_> {
-        Slot { admission: self, queued_as, in_flight_then: in_flight, since: now, sample: None }
-    }
-}
-
-impl State {
-    fn is_shedding(&self, limits: &Limits, now: Instant) -> bool {
-        self.last_shed.is_some_and(|at| now < at + limits.store_deadline)
+    /// Gives the call back, unless it has left the queue.
+    pub fn withdraw(&mut self, priority: Priority, id: u64) -> Option<Queued> {
+        self.queues[priority as usize].remove(&id)
     }
 
-    fn check_room(&mut self, limits: &Limits, now: Instant) -> Result<(), Overload> {
+    pub fn is_shedding(&self, now: Instant) -> bool {
+        self.last_shed.is_some_and(|at| now < at + self.limits.store_deadline)
+    }
+
+    fn check_queue(&mut self, now: Instant) -> Result<(), Overload> {
         let claims = &self.queues[Priority::Claim as usize];
-        if claims.len() >= limits.max_queued_claims {
+        if claims.len() >= self.limits.max_queued_claims {
             return Err(Overload::QueueFull);
         }
         // Once it is known to be an overload, a long queue would only delay those who are served.
-        let allowed = limits.max_queue_delay / if self.is_shedding(limits, now) { 4 } else { 1 };
+        let allowed = self.limits.max_queue_delay / if self.is_shedding(now) { 4 } else { 1 };
         if claims.values().next().is_some_and(|oldest| now > oldest.since + allowed) {
             self.last_shed = Some(now);
             return Err(Overload::QueueSlow);
@@ -200,16 +193,43 @@ impl State {
         Ok(())
     }
 
-    fn fill_slots(&mut self) {
-        while self.in_flight < self.limit.get() {
-            let Some(next) = self.take_next() else { return };
-            self.in_flight += 1;
-            // If the caller is leaving, its `Slot` gives this back.
-            let _ = next.admitted.send(self.in_flight);
-        }
+    /// Whether the queued calls go now, and do not wait for the latest round trip's reply.
+    fn is_due(&self, max_batch: usize, now: Instant) -> bool {
+        let mut oldest = self.queues.iter().filter_map(|queue| queue.values().next());
+        !self.is_held_up(now)
+            || self.sizes().1 >= max_batch.min(self.limits.max_queued_claims)
+            || oldest.any(|it| it.held_up_until <= now)
     }
 
-    fn take_next(&mut self) -> Option<Queued> {
+    /// Admits the next call, with as many as may travel with it, if it is their turn.
+    pub fn next(&mut self, max_batch: usize, now: Instant) -> Option<Next> {
+        let first =
+            (self.has_room() && self.is_due(max_batch, now)).then(|| self.take_first())??;
+        // Asked now, as the store may have slowed down while they queued.
+        let time_needed = self.limit.time_needed();
+        let is_in_time = |it: &Queued| now <= it.queue_until && now + time_needed <= it.deadline;
+        if !is_in_time(&first) {
+            return Some(Next::TooLate(first));
+        }
+        let size = max_batch.min(self.limit.get() - self.calls);
+        let mut batch = vec![first];
+        for queue in &mut self.queues {
+            // The search is bounded, as a queue may be full of calls that cannot join.
+            let last = queue.keys().nth(2 * size).map_or(u64::MAX, |id| *id);
+            let mut next = 0;
+            while batch.len() < size
+                && let Some((&id, _)) =
+                    queue.range(next..last).find(|(_, it)| is_in_time(it) && it.may_join(&batch))
+            {
+                batch.extend(queue.remove(&id));
+                next = id;
+            }
+        }
+        let round_trip = self.admit(batch.len(), now);
+        Some(Next::Send(batch, round_trip))
+    }
+
+    fn take_first(&mut self) -> Option<Queued> {
         let [endings, claims, polls] = &mut self.queues;
         let queue = if !endings.is_empty() {
             endings
@@ -226,22 +246,10 @@ impl State {
     }
 }
 
-impl Drop for Slot<'_> {
-    fn drop(&mut self) {
-        let state = &mut *lock(&self.admission.state);
-        if let Some((priority, id)) = self.queued_as
-            && state.queues[priority as usize].remove(&id).is_some()
-        {
-            return;
-        }
-        match self.sample {
-            Some(Sample::Replied(latency)) => {
-                state.limit.replied(latency, self.in_flight_then, state.in_flight);
-            }
-            Some(Sample::TimedOut) => state.limit.timed_out(state.in_flight),
-            None => {}
-        }
-        state.in_flight -= 1;
-        state.fill_slots();
+impl Queued {
+    fn may_join(&self, batch: &[Self]) -> bool {
+        batch.iter().all(|other| {
+            self.call.as_ref().zip(other.call.as_ref()).is_some_and(|(a, b)| a.may_travel_with(b))
+        })
     }
 }

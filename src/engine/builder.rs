@@ -96,8 +96,9 @@ impl Builder {
         self
     }
 
-    /// The most calls that the store has at once; the rest queue. There are fewer if the store
-    /// [asks for that](Store::max_calls), and while more would only slow its replies. Default: 4,096.
+    /// The most calls that the store has at once, counting each one of a batch; the rest queue. There
+    /// are fewer if the store [asks for that](Store::max_calls), and while more would only slow its
+    /// replies. Default: 4,096.
     pub fn max_store_calls(mut self, count: usize) -> Self {
         self.max_store_calls = count;
         self
@@ -145,9 +146,11 @@ impl Builder {
     pub fn build(self) -> Result<IdempotencyKeys, OptionError> {
         self.check()?;
         let store_limit = self.store.max_calls().map_or(usize::MAX, NonZeroUsize::get);
+        let calls_that_fit = store_limit.saturating_mul(self.store.max_batch().max(1));
         let limits = Limits {
             store_deadline: self.store_deadline,
-            max_store_calls: self.max_store_calls.min(store_limit),
+            max_store_calls: self.max_store_calls.min(calls_that_fit),
+            max_round_trips: store_limit,
             max_queued_claims: self.max_queued_claims,
             max_queue_delay: self.max_queue_delay.unwrap_or(self.store_deadline / 5),
             max_pending_endings: self.max_pending_endings,
@@ -160,7 +163,7 @@ impl Builder {
             lifetimes: self.lifetimes,
             wait: self.wait,
             limits,
-            admission: Admission::new(limits),
+            admission: Mutex::new(Admission::new(limits)),
             late_claim_watches: Semaphore::new(
                 self.max_pending_endings.min(Semaphore::MAX_PERMITS),
             )

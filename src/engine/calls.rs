@@ -2,14 +2,18 @@
 //! each try has to be [admitted](super::admission).
 
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Engine;
-use super::admission::{Overload, Priority, Sample, Slot};
-use crate::{BoxError, BoxFuture, StoreError, sent};
+use super::admission::{Overload, Priority};
+use super::batches::{Answer, Call};
+use super::concurrency::Sample;
+use super::queueing::{Slot, Turn};
+use crate::{BoxError, BoxFuture, StoreError, lock, sent};
 
 /// How a call is made.
 #[derive(Clone, Copy)]
@@ -42,6 +46,11 @@ impl Plan {
     /// For the second half of a claim. It goes first, since the key may be held meanwhile.
     pub fn confirmation(deadline: Instant) -> Self {
         Self { deadline: Some(deadline), ..Self::RENEWAL }
+    }
+
+    /// Whether the call is tried again, should a batch that it is in fail.
+    pub fn retries(&self) -> bool {
+        !self.pauses.is_empty()
     }
 
     const fn new(priority: Priority, pauses: &'static [u64]) -> Self {
@@ -80,32 +89,45 @@ impl From<Failure> for BoxError {
     }
 }
 
+/// One round trip.
+pub(super) struct Tried<T> {
+    pub result: Result<T, StoreError>,
+    pub began: Instant,
+    pub ended: Instant,
+}
+
 impl Engine {
+    /// Makes a call whose first try may travel in a batch, if `call` is given. `accept` takes the
+    /// batch's answer, or has the call made alone after all. Retries always go alone, so that no
+    /// call fails twice for another's sake.
     pub(super) async fn call<'a, T>(
-        &self,
+        self: &Arc<Self>,
         plan: Plan,
+        call: Option<Call>,
+        accept: impl Fn(Answer) -> Option<T>,
         try_once: impl Fn() -> BoxFuture<'a, Result<T, StoreError>>,
     ) -> Called<T> {
-        let mut now = Instant::now();
-        let deadline = plan.deadline.unwrap_or(now + self.limits.store_deadline);
+        let deadline = plan.deadline.unwrap_or_else(|| Instant::now() + self.limits.store_deadline);
         let mut pauses = plan.pauses.iter().copied().map(Duration::from_millis);
+        let mut call = call.filter(|_| self.store.max_batch() > 1);
         let mut in_doubt = false;
         loop {
-            let slot = match self.admit(plan, now, deadline).await {
-                Ok(slot) => slot,
-                Err(overload) => {
-                    let result = Err(Failure::Refused(overload));
-                    return Called {
-                        result,
-                        in_doubt,
-                        began: now,
-                        ended: Instant::now(),
-                        deadline,
-                    };
+            let Tried { result, began, ended } = match self.turn(plan, call.take(), deadline).await
+            {
+                Turn::Alone(mut slot) => {
+                    self.send(&mut slot, deadline, async { try_once().await }).await
+                }
+                Turn::Batched(Tried { result, began, ended }) => {
+                    match result.map(|answer| answer.and_then(&accept)).transpose() {
+                        Some(result) => Tried { result, began, ended },
+                        None => continue,
+                    }
+                }
+                Turn::Refused(overload) => {
+                    let (result, now) = (Err(Failure::Refused(overload)), Instant::now());
+                    return Called { result, in_doubt, began: now, ended: now, deadline };
                 }
             };
-            let began = slot.since;
-            let (result, ended) = self.send(slot, deadline, &try_once).await;
             let error = match result {
                 Ok(answer) => {
                     return Called { result: Ok(answer), in_doubt, began, ended, deadline };
@@ -114,62 +136,60 @@ impl Engine {
             };
             in_doubt |= error.is_unknown();
             // Capped, so that one slow spell does not rule out retries for good.
-            let round_trip = self.admission.round_trip().min(self.limits.store_deadline / 2);
+            let round_trip = lock(&self.admission).limit.round_trip();
+            let round_trip = round_trip.min(self.limits.store_deadline / 2);
             let Some(pause) = pauses
                 .next()
                 .filter(|pause| error.is_retryable() && ended + *pause + round_trip < deadline)
             else {
-                return Called {
-                    result: Err(Failure::Store(error)),
-                    in_doubt,
-                    began,
-                    ended,
-                    deadline,
-                };
+                let result = Err(Failure::Store(error));
+                return Called { result, in_doubt, began, ended, deadline };
             };
             tracing::debug!(%error, ?pause, "retrying a store call");
             if !pause.is_zero() {
                 sleep(pause).await;
             }
-            now = Instant::now();
         }
     }
 
-    async fn admit(
-        &self,
+    /// Makes a call that travels alone.
+    pub(super) fn call_alone<'a, T>(
+        self: &Arc<Self>,
         plan: Plan,
-        now: Instant,
-        deadline: Instant,
-    ) -> Result<Slot<'_>, Overload> {
+        try_once: impl Fn() -> BoxFuture<'a, Result<T, StoreError>>,
+    ) -> impl Future<Output = Called<T>> {
+        self.call(plan, None, |_| None, try_once)
+    }
+
+    async fn turn(self: &Arc<Self>, plan: Plan, call: Option<Call>, deadline: Instant) -> Turn {
         // Each claim that wins brings another ending, and none may be dropped.
         if plan.priority == Priority::Claim
             && self.counters.pending_endings.get() >= self.limits.max_pending_endings as u64
         {
-            return Err(Overload::PendingEndings);
+            return Turn::Refused(Overload::PendingEndings);
         }
-        if let Some(slot) = self.admission.try_admit(now) {
-            return Ok(slot);
+        if let Some(slot) = self.try_admit(call.is_some()) {
+            return Turn::Alone(slot);
         }
         // Boxed, so that a call which need not queue does not carry the room for it.
         let queue_until = plan.queue_until.unwrap_or(deadline);
-        Box::pin(self.admission.admit(plan.priority, queue_until, deadline)).await
+        Box::pin(self.queue(plan.priority, call, queue_until, deadline)).await
     }
 
-    /// Makes one try, and says when it ended.
-    async fn send<'a, T>(
+    pub(super) async fn send<T>(
         &self,
-        mut slot: Slot<'_>,
+        slot: &mut Slot,
         deadline: Instant,
-        try_once: &impl Fn() -> BoxFuture<'a, Result<T, StoreError>>,
-    ) -> (Result<T, StoreError>, Instant) {
-        let caught = AssertUnwindSafe(async { try_once().await }).catch_unwind();
+        round_trip: impl Future<Output = Result<T, StoreError>>,
+    ) -> Tried<T> {
+        let (began, caught) = (Instant::now(), AssertUnwindSafe(round_trip).catch_unwind());
         let (outcome, was_sent) = sent::observe(timeout_at(deadline, caught)).await;
         let (ended, limit) = (Instant::now(), self.limits.store_deadline);
-        slot.sample = match outcome {
-            Ok(Ok(Ok(_))) => Some(Sample::Replied(ended - slot.since)),
+        slot.finish(match outcome {
+            Ok(Ok(Ok(_))) => Some(Sample::Replied(ended - began)),
             Ok(_) => None,
             Err(_) => Some(Sample::TimedOut),
-        };
+        });
         let result = match outcome {
             Ok(Ok(result)) => result,
             Ok(Err(_)) => Err(StoreError::unknown("the store panicked")),
@@ -180,6 +200,6 @@ impl Engine {
                 Err(StoreError::transient(format!("no connection to the store within {limit:?}")))
             }
         };
-        (result, ended)
+        Tried { result, began, ended }
     }
 }

@@ -6,10 +6,20 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::Engine;
+use super::batches::{Answer, Call};
 use super::calls::{Called, Failure, Plan};
 use super::lease::Lease;
 use crate::protocol::Fingerprints;
-use crate::{BoxFuture, Claim, Identity, StoreError, Token};
+use crate::{BoxFuture, Claim, ClaimCall, Fingerprint, Identity, StoreError, Token};
+
+impl Fingerprints {
+    /// A store lets a request take over only under the record's own fingerprint. So a running record
+    /// with another accepted one is asked about again under that.
+    fn to_ask_under(&self, answer: &Claim) -> Option<Fingerprint> {
+        let &Claim::Running(holder) = answer else { return None };
+        (holder != self.written && self.contains(holder)).then_some(holder)
+    }
+}
 
 impl Engine {
     /// Gives the store's answer, with the token and lease end that go with `Claimed`. A claim that
@@ -22,7 +32,12 @@ impl Engine {
     ) -> Result<(Claim, Token, Instant), Failure> {
         let token = Token::draw(&*self.random);
         let claim = || self.try_claim(identity, fingerprints, token);
-        let mut called = self.call(plan, claim).await;
+        let call = Call::Claim(ClaimCall { identity, fingerprint: fingerprints.written, token });
+        let accept = |answer| match answer {
+            Answer::Claim(claim) if fingerprints.to_ask_under(&claim).is_none() => Some(claim),
+            _ => None,
+        };
+        let mut called = self.call(plan, Some(call), accept, claim).await;
         let took = called.ended - called.began;
         if called.result.as_ref().is_ok_and(|claim| self.is_stale(claim, took)) {
             called = Box::pin(self.confirm(identity, fingerprints, token, called.deadline)).await;
@@ -34,9 +49,7 @@ impl Engine {
         Ok((called.result?, token, lease_end))
     }
 
-    /// A store lets a request take over only under the record's own fingerprint. So a running record
-    /// with another accepted one is asked about again under that. The written one always goes first,
-    /// so that a key which has been freed gets it.
+    /// The written fingerprint always goes first, so that a key which has been freed gets it.
     fn try_claim<'a>(
         &'a self,
         identity: Identity,
@@ -49,20 +62,17 @@ impl Engine {
             return claim(fingerprints.written);
         }
         Box::pin(async move {
-            match claim(fingerprints.written).await? {
-                Claim::Running(holder)
-                    if holder != fingerprints.written && fingerprints.contains(holder) =>
-                {
-                    claim(holder).await
-                }
-                answer => Ok(answer),
+            let answer = claim(fingerprints.written).await?;
+            match fingerprints.to_ask_under(&answer) {
+                Some(holder) => claim(holder).await,
+                None => Ok(answer),
             }
         })
     }
 
     /// Claims again under the same token, which starts the lease afresh or finds who took over.
     async fn confirm(
-        &self,
+        self: &Arc<Self>,
         identity: Identity,
         fingerprints: &Fingerprints,
         token: Token,
@@ -78,7 +88,7 @@ impl Engine {
                 if self.is_stale(&answer, began.elapsed()) { claim().await } else { Ok(answer) }
             }) as _
         };
-        Called { in_doubt: true, ..self.call(Plan::confirmation(deadline), confirm).await }
+        Called { in_doubt: true, ..self.call_alone(Plan::confirmation(deadline), confirm).await }
     }
 
     /// Whether the key was won, but so long ago that another server may have it by now.

@@ -11,6 +11,13 @@ const FLOOR: usize = 16;
 /// The limit at first, and what it returns to while replies are prompt.
 const INITIAL: usize = 128;
 
+/// What a call showed of the store's load.
+#[derive(Clone, Copy)]
+pub(super) enum Sample {
+    Replied(Duration),
+    TimedOut,
+}
+
 pub(super) struct ConcurrencyLimit {
     limit: usize,
     ceiling: usize,
@@ -51,11 +58,17 @@ impl ConcurrencyLimit {
         lately.clamp(self.tolerance, self.tolerance * 4)
     }
 
-    /// Takes a reply's latency, and the calls that were in flight when it was sent and are now.
-    ///
+    /// Takes a call's sample, and the calls that were in flight when it was sent and are now.
+    pub fn learn(&mut self, sample: Sample, in_flight_then: usize, in_flight: usize) {
+        match sample {
+            Sample::Replied(latency) => self.replied(latency, in_flight_then, in_flight),
+            Sample::TimedOut => self.cut(in_flight, 1),
+        }
+    }
+
     /// Each prompt reply adds one and each slow one takes off a half, so the limit doubles or
     /// halves in a round trip.
-    pub fn replied(&mut self, latency: Duration, in_flight_then: usize, in_flight: usize) {
+    fn replied(&mut self, latency: Duration, in_flight_then: usize, in_flight: usize) {
         self.last_latency = latency;
         if latency < self.round_trip {
             self.round_trip = latency;
@@ -73,10 +86,6 @@ impl ConcurrencyLimit {
         } else if latency <= self.tolerance * 2 && self.limit < INITIAL.max(in_flight_then * 2) {
             self.limit = (self.limit + 1).min(self.ceiling);
         }
-    }
-
-    pub fn timed_out(&mut self, in_flight: usize) {
-        self.cut(in_flight, 1);
     }
 
     /// Counts from the calls in flight, since a limit far above them holds nothing back.

@@ -8,8 +8,9 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
 use super::Engine;
+use super::batches::{Answer, Call};
 use super::calls::{Called, Plan};
-use crate::{Ending, Error, ErrorKind, Identity, StoredResponse, Token, lock};
+use crate::{Ending, Error, ErrorKind, Identity, StoredResponse, Token, Update, UpdateCall, lock};
 
 pub(super) struct Lease {
     pub engine: Arc<Engine>,
@@ -33,8 +34,7 @@ impl Lease {
 
     pub async fn renew(&self) -> Result<bool, Error> {
         let engine = &self.engine;
-        let renew = || engine.store.renew(self.identity, self.token, engine.lifetimes);
-        let called = engine.call(Plan::RENEWAL, renew).await;
+        let called = self.update(Plan::RENEWAL, Update::Renew).await;
         if called.result.is_ok() || called.in_doubt {
             *lock(&self.end) = called.ended + engine.lifetimes.lease;
         }
@@ -70,10 +70,19 @@ impl Lease {
         plan: Plan,
         response: Option<&StoredResponse>,
     ) -> impl Future<Output = Called<bool>> {
-        let store = &self.engine.store;
-        self.engine.call(plan, move || match response {
-            Some(response) => store.complete(self.identity, self.token, response.clone()),
-            None => store.release(self.identity, self.token),
+        self.update(plan, response.cloned().map_or(Update::Release, Update::Complete))
+    }
+
+    /// Says whether the token still held the key.
+    fn update(&self, plan: Plan, update: Update) -> impl Future<Output = Called<bool>> {
+        let Self { ref engine, identity, token, .. } = *self;
+        let call = (plan.retries() && update.fits_a_batch())
+            .then(|| Call::Update(UpdateCall { identity, token, update: update.clone() }));
+        let accept = |answer| if let Answer::Held(held) = answer { Some(held) } else { None };
+        engine.call(plan, call, accept, move || match &update {
+            Update::Complete(response) => engine.store.complete(identity, token, response.clone()),
+            Update::Release => engine.store.release(identity, token),
+            Update::Renew => engine.store.renew(identity, token, engine.lifetimes),
         })
     }
 

@@ -9,8 +9,8 @@ use tokio::time::Instant;
 
 use super::Engine;
 use crate::{
-    BoxFuture, Claim, ErrorKind, Fingerprint, Health, Identity, Lifetimes, Store, StoreError,
-    StoredResponse, Token,
+    BoxFuture, Claim, ClaimCall, ErrorKind, Fingerprint, Health, Identity, Lifetimes, Store,
+    StoreError, StoredResponse, Token, UpdateCall,
 };
 
 impl Engine {
@@ -98,5 +98,25 @@ impl<S: Store> Store for Timed<S> {
 
     fn max_calls(&self) -> Option<NonZeroUsize> {
         self.0.max_calls()
+    }
+
+    fn max_batch(&self) -> usize {
+        self.0.max_batch()
+    }
+
+    fn claim_batch<'a>(
+        &'a self,
+        calls: &'a [ClaimCall],
+        lifetimes: Lifetimes,
+    ) -> BoxFuture<'a, Result<Vec<Option<Claim>>, StoreError>> {
+        timed("claim_batch", self.0.claim_batch(calls, lifetimes))
+    }
+
+    fn update_batch<'a>(
+        &'a self,
+        calls: &'a [UpdateCall],
+        lifetimes: Lifetimes,
+    ) -> BoxFuture<'a, Result<Vec<Option<bool>>, StoreError>> {
+        timed("update_batch", self.0.update_batch(calls, lifetimes))
     }
 }

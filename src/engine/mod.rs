@@ -5,6 +5,7 @@
 mod admission;
 mod announcer;
 mod attempt;
+mod batches;
 mod builder;
 mod calls;
 mod claims;
@@ -14,6 +15,7 @@ mod lease;
 #[cfg(feature = "metrics")]
 mod metrics;
 mod pending;
+mod queueing;
 mod schedule;
 mod stats;
 mod tasks;
@@ -48,7 +50,7 @@ struct Engine {
     lifetimes: Lifetimes,
     wait: Duration,
     limits: admission::Limits,
-    admission: admission::Admission,
+    admission: Mutex<admission::Admission>,
     /// Bounds the abandoned claims that are watched in case they land late.
     late_claim_watches: Arc<Semaphore>,
     announce_deadline: Duration,

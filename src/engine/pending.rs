@@ -64,7 +64,8 @@ impl Lease {
             is_last = timeout_at(due, closing.cancelled()).await.is_ok() || due == end;
             let Some(engine) = engine.upgrade() else { return };
             let release = || engine.store.release(identity, token);
-            if matches!(engine.call(Plan::once(Priority::Poll), release).await.result, Ok(true)) {
+            let called = engine.call_alone(Plan::once(Priority::Poll), release).await;
+            if matches!(called.result, Ok(true)) {
                 return engine.announce(identity);
             }
             pause = LONGEST_PAUSE_OF_MANY.min(pause * 2);

@@ -90,7 +90,7 @@ impl Engine {
     pub(super) fn stats(&self) -> Stats {
         let counters = &self.counters;
         let (waiters, watched_keys) = lock(&self.waiters).sizes();
-        let (calls_in_flight, queued_calls) = self.admission.sizes();
+        let (calls_in_flight, queued_calls) = lock(&self.admission).sizes();
         Stats {
             runs: counters.runs.get(),
             replays: counters.replays.get(),

@@ -173,7 +173,7 @@ impl Claimer {
         let engine = &self.engine;
         let replies = lock(&engine.waiters).take_dependent(tried);
         engine.counters.refusals.add(replies.len());
-        let (in_flight, queued) = engine.admission.sizes();
+        let (in_flight, queued) = lock(&engine.admission).sizes();
         let pending = engine.counters.pending_endings.get();
         let error = self.error(ErrorKind::Overloaded).because(format!(
             "{overload} (calls in flight: {in_flight}, queued: {queued}, pending endings: {pending})"

@@ -167,7 +167,7 @@ impl Drop for Loan<'_> {
     }
 }
 
-/// The statements prepared on one connection: at most the five of one store.
+/// The statements prepared on one connection: only those of one store.
 #[derive(Default)]
 pub(super) struct Cache(Mutex<Vec<(String, tokio_postgres::Statement)>>);
 

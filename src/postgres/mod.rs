@@ -16,6 +16,7 @@
 //! ```
 
 mod address;
+mod batch;
 mod cancel;
 mod connections;
 #[cfg(feature = "deadpool")]

@@ -4,7 +4,7 @@
 use tokio_postgres::types::Type;
 
 pub use crate::sql::statements::PING;
-use crate::sql::{Table, quoted, statements as shared};
+use crate::sql::{Table, batch, quoted, statements as shared};
 
 /// A statement for the extended protocol.
 pub struct Statement {
@@ -46,6 +46,35 @@ pub fn renew(table: &Table) -> Statement {
     Statement {
         text: shared::renew(table),
         parameters: &[Type::BYTEA, Type::TEXT, Type::INT8, Type::INT8],
+    }
+}
+
+pub fn claim_batch(table: &Table) -> Statement {
+    Statement {
+        text: batch::claim(table),
+        parameters: &[
+            Type::BYTEA_ARRAY,
+            Type::BYTEA_ARRAY,
+            Type::TEXT_ARRAY,
+            Type::INT8,
+            Type::INT8,
+        ],
+    }
+}
+
+pub fn update_batch(table: &Table) -> Statement {
+    Statement {
+        text: batch::update(table),
+        parameters: &[
+            Type::BYTEA_ARRAY,
+            Type::TEXT_ARRAY,
+            Type::TEXT_ARRAY,
+            Type::INT2_ARRAY,
+            Type::TEXT_ARRAY,
+            Type::BYTEA_ARRAY,
+            Type::INT8,
+            Type::INT8,
+        ],
     }
 }
 

@@ -1,9 +1,9 @@
-//! The store: one row for each identity, and one statement for each operation.
+//! The store: one row for each identity, and one statement for each operation or batch.
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_postgres::types::{FromSql, ToSql};
 use tokio_postgres::{Column, Row};
 
@@ -13,11 +13,12 @@ use super::statements::{self, Statement};
 use super::unlogged::Unlogged;
 use super::{Address, Connections};
 use crate::backend::{DEFAULT_NAME, millis};
+use crate::batch::{MAX_BATCH, check_max_batch};
 use crate::sql::driver::{STALE_READS, always_stale, obstacle, unreadable};
 use crate::sql::{Completion, Table};
 use crate::{
-    BoxFuture, Claim, Fingerprint, Identity, Lifetimes, OptionError, Store, StoreError,
-    StoredResponse, Token, sent,
+    BoxFuture, Claim, ClaimCall, Fingerprint, Identity, Lifetimes, OptionError, Store, StoreError,
+    StoredResponse, Token, UpdateCall, sent,
 };
 
 /// Keeps records in a Postgres table. Clones share their connections.
@@ -30,12 +31,15 @@ pub(super) struct Inner {
     /// engine sees to that itself, but the pool may be yours or the store shared.
     claim_turns: Semaphore,
     max_calls: usize,
+    max_batch: usize,
     pub table: Table,
     prepared: bool,
     claim: Statement,
     complete: Statement,
     release: Statement,
     renew: Statement,
+    pub claim_batch: Statement,
+    pub update_batch: Statement,
 }
 
 /// The options of a [`PostgresStore`].
@@ -45,6 +49,7 @@ pub struct PostgresStoreBuilder {
     table: String,
     prepared: bool,
     max_connections: usize,
+    max_batch: usize,
 }
 
 impl PostgresStoreBuilder {
@@ -64,6 +69,11 @@ impl PostgresStoreBuilder {
     /// claims may be under way at once. Default: 16.
     pub fn max_connections(self, max_connections: usize) -> Self {
         Self { max_connections, ..self }
+    }
+
+    /// The most calls in one statement. With 1, each call is a statement of its own. Default: 64.
+    pub fn max_batch(self, max_batch: usize) -> Self {
+        Self { max_batch, ..self }
     }
 
     /// Makes a store with a pool of its own. It connects when it is first used, and again whenever
@@ -102,12 +112,15 @@ impl PostgresStoreBuilder {
         Ok(PostgresStore(Arc::new(Inner {
             connections,
             max_calls,
+            max_batch: check_max_batch(self.max_batch)?,
             claim_turns: Semaphore::new(self.max_connections.min(Semaphore::MAX_PERMITS)),
             prepared: self.prepared,
             claim: statements::claim(&table),
             complete: statements::complete(&table),
             release: statements::release(&table),
             renew: statements::renew(&table),
+            claim_batch: statements::claim_batch(&table),
+            update_batch: statements::update_batch(&table),
             table,
         })))
     }
@@ -116,10 +129,20 @@ impl PostgresStoreBuilder {
 impl PostgresStore {
     /// Starts from the default options.
     pub fn builder() -> PostgresStoreBuilder {
-        PostgresStoreBuilder { table: DEFAULT_NAME.to_owned(), prepared: true, max_connections: 16 }
+        PostgresStoreBuilder {
+            table: DEFAULT_NAME.to_owned(),
+            prepared: true,
+            max_connections: 16,
+            max_batch: MAX_BATCH,
+        }
     }
 
-    async fn run(
+    pub(super) async fn turn_to_claim(&self) -> Result<SemaphorePermit<'_>, StoreError> {
+        sent::not_yet();
+        self.0.claim_turns.acquire().await.map_err(StoreError::transient)
+    }
+
+    pub(super) async fn run(
         &self,
         statement: &Statement,
         parameters: Parameters<'_>,
@@ -145,8 +168,7 @@ impl Store for PostgresStore {
                 &lease,
                 &ttl,
             ];
-            sent::not_yet();
-            let _turn = self.0.claim_turns.acquire().await.map_err(StoreError::transient)?;
+            let _turn = self.turn_to_claim().await?;
             for _ in 0..STALE_READS {
                 if let Some(row) = self.run(&self.0.claim, parameters).await?.rows.first() {
                     return read_claim(row);
@@ -196,6 +218,26 @@ impl Store for PostgresStore {
     fn max_calls(&self) -> Option<NonZeroUsize> {
         NonZeroUsize::new(self.0.max_calls)
     }
+
+    fn max_batch(&self) -> usize {
+        self.0.max_batch
+    }
+
+    fn claim_batch<'a>(
+        &'a self,
+        calls: &'a [ClaimCall],
+        lifetimes: Lifetimes,
+    ) -> BoxFuture<'a, Result<Vec<Option<Claim>>, StoreError>> {
+        Box::pin(self.claim_all(calls, lifetimes))
+    }
+
+    fn update_batch<'a>(
+        &'a self,
+        calls: &'a [UpdateCall],
+        lifetimes: Lifetimes,
+    ) -> BoxFuture<'a, Result<Vec<Option<bool>>, StoreError>> {
+        Box::pin(self.update_all(calls, lifetimes))
+    }
 }
 
 impl std::fmt::Debug for PostgresStore {
@@ -221,7 +263,7 @@ impl<'a> Completing<'a> {
     }
 }
 
-fn read_claim(row: &Row) -> Result<Claim, StoreError> {
+pub(super) fn read_claim(row: &Row) -> Result<Claim, StoreError> {
     if column(row, 0)? {
         return Ok(Claim::Claimed);
     }

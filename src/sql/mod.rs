@@ -4,6 +4,8 @@
 //! The `postgres` and `sqlx` stores are both built on this, so they can share one table.
 
 #[cfg(any(feature = "postgres", feature = "sqlx"))]
+pub(crate) mod batch;
+#[cfg(any(feature = "postgres", feature = "sqlx"))]
 pub(crate) mod check;
 mod commit;
 #[cfg(any(feature = "postgres", feature = "sqlx"))]

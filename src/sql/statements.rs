@@ -28,8 +28,7 @@ pub const DESCRIBE: &str = "\
 /// condition again on the newest version of the row. If that fails, **no row** comes back: the
 /// read is stale, and the statement has to be sent again.
 pub fn claim(Table { quoted: table }: &Table) -> String {
-    let free = "r.expires_at <= clock_timestamp() OR (r.token IS NOT NULL AND r.fingerprint = $2 \
-                AND (r.token = $3 OR r.lease_expires_at <= clock_timestamp()))";
+    let free = is_free("$2", "$3");
     let (lease_end, key_end) = (millis_from_now("$4"), millis_from_now("$5"));
     // A CTE hides a table of the same name only from what follows it, and never as a write's
     // target, so the one read of the table comes first.
@@ -87,6 +86,14 @@ pub fn create_table(table: &Table) -> String {
     format!("SELECT pg_advisory_xact_lock(7594306392281151859); {}", table.create_sql())
 }
 
-fn millis_from_now(parameter: &str) -> String {
+/// True of a record `r` that a claim with this fingerprint and token may write over.
+pub(super) fn is_free(fingerprint: &str, token: &str) -> String {
+    format!(
+        "r.expires_at <= clock_timestamp() OR (r.token IS NOT NULL AND r.fingerprint = {fingerprint} \
+         AND (r.token = {token} OR r.lease_expires_at <= clock_timestamp()))"
+    )
+}
+
+pub(super) fn millis_from_now(parameter: &str) -> String {
     format!("clock_timestamp() + {parameter} * interval '1 millisecond'")
 }

@@ -16,6 +16,7 @@
 //! # }
 //! ```
 
+mod batch;
 mod cancel;
 mod connections;
 #[cfg(feature = "layer")]

@@ -1,4 +1,4 @@
-//! The store: one row for each identity, and one statement for each operation.
+//! The store: one row for each identity, and one statement for each operation or batch.
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -9,11 +9,12 @@ use sqlx::{PgPool, Postgres, SqlStr};
 
 use super::connections::{Connections, column};
 use crate::backend::{DEFAULT_NAME, millis};
+use crate::batch::{MAX_BATCH, check_max_batch};
 use crate::sql::driver::{STALE_READS, always_stale, obstacle};
-use crate::sql::{Completion, Table, statements};
+use crate::sql::{Completion, Table, batch, statements};
 use crate::{
-    BoxFuture, Claim, Fingerprint, Identity, Lifetimes, OptionError, Store, StoreError,
-    StoredResponse, Token,
+    BoxFuture, Claim, ClaimCall, Fingerprint, Identity, Lifetimes, OptionError, Store, StoreError,
+    StoredResponse, Token, UpdateCall,
 };
 
 /// Keeps records in a Postgres table, through a `PgPool`. It holds a connection for one statement
@@ -28,6 +29,9 @@ pub(super) struct Inner {
     complete: SqlStr,
     release: SqlStr,
     renew: SqlStr,
+    pub claim_batch: SqlStr,
+    pub update_batch: SqlStr,
+    max_batch: usize,
 }
 
 /// The options of an [`SqlxStore`].
@@ -35,13 +39,19 @@ pub(super) struct Inner {
 #[must_use]
 pub struct SqlxStoreBuilder {
     table: String,
+    max_batch: usize,
 }
 
 impl SqlxStoreBuilder {
     /// The table: one name of 1 to 63 bytes, taken exactly as written, and found through the
     /// `search_path`. Default: `idempotency_keys`.
     pub fn table(self, table: impl Into<String>) -> Self {
-        Self { table: table.into() }
+        Self { table: table.into(), ..self }
+    }
+
+    /// The most calls in one statement. With 1, each call is a statement of its own. Default: 64.
+    pub fn max_batch(self, max_batch: usize) -> Self {
+        Self { max_batch, ..self }
     }
 
     /// Makes a store on your pool. It sends nothing yet.
@@ -56,6 +66,9 @@ impl SqlxStoreBuilder {
             complete: mark(table.complete_sql()),
             release: mark(statements::release(&table)),
             renew: mark(statements::renew(&table)),
+            claim_batch: mark(batch::claim(&table)),
+            update_batch: mark(batch::update(&table)),
+            max_batch: check_max_batch(self.max_batch)?,
             connections,
             table,
         })))
@@ -65,7 +78,7 @@ impl SqlxStoreBuilder {
 impl SqlxStore {
     /// Starts from the default options.
     pub fn builder() -> SqlxStoreBuilder {
-        SqlxStoreBuilder { table: DEFAULT_NAME.to_owned() }
+        SqlxStoreBuilder { table: DEFAULT_NAME.to_owned(), max_batch: MAX_BATCH }
     }
 
     async fn changes_a_row<'q>(
@@ -136,6 +149,26 @@ impl Store for SqlxStore {
     fn max_calls(&self) -> Option<NonZeroUsize> {
         NonZeroUsize::new(self.0.connections.pool.options().get_max_connections() as usize)
     }
+
+    fn max_batch(&self) -> usize {
+        self.0.max_batch
+    }
+
+    fn claim_batch<'a>(
+        &'a self,
+        calls: &'a [ClaimCall],
+        lifetimes: Lifetimes,
+    ) -> BoxFuture<'a, Result<Vec<Option<Claim>>, StoreError>> {
+        Box::pin(self.claim_all(calls, lifetimes))
+    }
+
+    fn update_batch<'a>(
+        &'a self,
+        calls: &'a [UpdateCall],
+        lifetimes: Lifetimes,
+    ) -> BoxFuture<'a, Result<Vec<Option<bool>>, StoreError>> {
+        Box::pin(self.update_all(calls, lifetimes))
+    }
 }
 
 impl std::fmt::Debug for SqlxStore {
@@ -156,7 +189,7 @@ pub(super) fn complete_query(
         .bind(record.body())
 }
 
-fn read_claim(row: &PgRow) -> Result<Claim, StoreError> {
+pub(super) fn read_claim(row: &PgRow) -> Result<Claim, StoreError> {
     if column(row, 0)? {
         return Ok(Claim::Claimed);
     }

@@ -18,8 +18,10 @@
 //! ```
 
 mod address;
+mod batch;
 mod commands;
 mod notifier;
+mod scripts;
 mod store;
 
 pub use address::Address;

@@ -1,41 +1,28 @@
-//! The store: one hash for each identity, and one script on that one key for each operation.
+//! The store: one hash for each identity, and one script for each operation or batch.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use redis::aio::ConnectionLike;
 use redis::{Cmd, ToRedisArgs, Value};
 
 use super::Address;
 use super::commands::{Commands, Failure, Given, Own, Request, refusal};
+use super::scripts::{CLAIM, COMPLETE, RELEASE, RENEW, Script};
 use crate::backend::{DEFAULT_NAME, millis};
+use crate::batch::{MAX_BATCH, check_max_batch};
 use crate::{
-    BoxFuture, Claim, Fingerprint, Identity, Lifetimes, OptionError, Store, StoreError,
-    StoredResponse, Token,
+    BoxFuture, Claim, ClaimCall, Fingerprint, Identity, Lifetimes, OptionError, Store, StoreError,
+    StoredResponse, Token, UpdateCall,
 };
-
-struct Script {
-    source: &'static str,
-    digest: String,
-}
-
-impl Script {
-    fn new(source: &'static str) -> Self {
-        Self { source, digest: redis::Script::new(source).get_hash().to_owned() }
-    }
-}
-
-static CLAIM: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("scripts/claim.lua")));
-static COMPLETE: LazyLock<Script> =
-    LazyLock::new(|| Script::new(include_str!("scripts/complete.lua")));
-static RELEASE: LazyLock<Script> =
-    LazyLock::new(|| Script::new(include_str!("scripts/release.lua")));
-static RENEW: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("scripts/renew.lua")));
 
 /// Keeps records in Valkey or Redis, which [can forget them](super). Clones share their connection.
 #[derive(Clone)]
 pub struct ValkeyStore {
     commands: Arc<dyn Commands>,
     prefix: Arc<str>,
+    /// It falls to 1 if the server turns out to be a cluster.
+    pub(super) max_batch: Arc<AtomicUsize>,
 }
 
 /// The options of a [`ValkeyStore`].
@@ -43,12 +30,22 @@ pub struct ValkeyStore {
 #[must_use]
 pub struct ValkeyStoreBuilder {
     prefix: String,
+    max_batch: usize,
 }
 
 impl ValkeyStoreBuilder {
     /// What each key's name begins with, before a colon and the identity. Default: `idempotency_keys`.
     pub fn prefix(self, prefix: impl Into<String>) -> Self {
-        Self { prefix: prefix.into() }
+        Self { prefix: prefix.into(), ..self }
+    }
+
+    /// The most calls in one script. Default: 64.
+    ///
+    /// A cluster refuses a script whose keys are in several slots, and from then on each call goes
+    /// alone. **Set this to 1 behind a proxy that spreads keys over several servers without that
+    /// check**, and sends a script to the server of its first key.
+    pub fn max_batch(self, max_batch: usize) -> Self {
+        Self { max_batch, ..self }
     }
 
     /// Makes a store with one connection of its own. It connects when it is first used, and again
@@ -76,34 +73,47 @@ impl ValkeyStoreBuilder {
         if self.prefix.is_empty() {
             return Err(OptionError::new("prefix", "must not be empty"));
         }
-        Ok(ValkeyStore { commands: Arc::new(commands), prefix: self.prefix.into() })
+        let max_batch = Arc::new(check_max_batch(self.max_batch)?.into());
+        Ok(ValkeyStore { commands: Arc::new(commands), prefix: self.prefix.into(), max_batch })
     }
 }
 
 impl ValkeyStore {
     /// Starts from the default options.
     pub fn builder() -> ValkeyStoreBuilder {
-        ValkeyStoreBuilder { prefix: DEFAULT_NAME.to_owned() }
+        ValkeyStoreBuilder { prefix: DEFAULT_NAME.to_owned(), max_batch: MAX_BATCH }
     }
 
-    async fn run(
+    async fn run_one(
         &self,
         script: &Script,
         identity: Identity,
         arguments: impl ToRedisArgs,
     ) -> Result<Value, StoreError> {
-        let key = format!("{}:{identity}", self.prefix);
+        Ok(self.run(script, &[identity], |command| _ = command.arg(&arguments)).await?)
+    }
+
+    pub(super) async fn run(
+        &self,
+        script: &Script,
+        identities: &[Identity],
+        add_arguments: impl Fn(&mut Cmd),
+    ) -> Result<Value, Failure> {
         let command = |name: &str, script: &str| {
-            let mut command = Cmd::with_capacity(8, 384);
-            command.arg(name).arg(script).arg(1).arg(&key).arg(&arguments);
+            let mut command = Cmd::with_capacity(8 * identities.len(), 384 * identities.len());
+            command.arg(name).arg(script).arg(identities.len());
+            for identity in identities {
+                command.arg(format!("{}:{identity}", self.prefix));
+            }
+            add_arguments(&mut command);
             command
         };
         match self.commands.send(Request::One(&command("EVALSHA", &script.digest))).await {
             // `EVAL` loads the script on whichever node has the key, in the same round trip.
             Err(Failure::Sent(error)) if refusal(&error).as_deref() == Some("NOSCRIPT") => {
-                Ok(self.commands.send(Request::One(&command("EVAL", script.source))).await?)
+                self.commands.send(Request::One(&command("EVAL", script.source))).await
             }
-            reply => Ok(reply?),
+            reply => reply,
         }
     }
 }
@@ -123,7 +133,7 @@ impl Store for ValkeyStore {
                 millis(lifetimes.lease),
                 expiry(lifetimes),
             );
-            read_claim(self.run(&CLAIM, identity, arguments).await?)
+            read_claim(self.run_one(&CLAIM, identity, arguments).await?)
         })
     }
 
@@ -140,12 +150,14 @@ impl Store for ValkeyStore {
                 response.headers_json(),
                 &response.body()[..],
             );
-            read_flag(&self.run(&COMPLETE, identity, arguments).await?)
+            read_flag(&self.run_one(&COMPLETE, identity, arguments).await?)
         })
     }
 
     fn release(&self, identity: Identity, token: Token) -> BoxFuture<'_, Result<bool, StoreError>> {
-        Box::pin(async move { read_flag(&self.run(&RELEASE, identity, token.to_string()).await?) })
+        Box::pin(
+            async move { read_flag(&self.run_one(&RELEASE, identity, token.to_string()).await?) },
+        )
     }
 
     fn renew(
@@ -156,8 +168,28 @@ impl Store for ValkeyStore {
     ) -> BoxFuture<'_, Result<bool, StoreError>> {
         Box::pin(async move {
             let arguments = (token.to_string(), millis(lifetimes.lease), expiry(lifetimes));
-            read_flag(&self.run(&RENEW, identity, arguments).await?)
+            read_flag(&self.run_one(&RENEW, identity, arguments).await?)
         })
+    }
+
+    fn max_batch(&self) -> usize {
+        self.max_batch.load(Ordering::Relaxed)
+    }
+
+    fn claim_batch<'a>(
+        &'a self,
+        calls: &'a [ClaimCall],
+        lifetimes: Lifetimes,
+    ) -> BoxFuture<'a, Result<Vec<Option<Claim>>, StoreError>> {
+        Box::pin(self.claim_all(calls, lifetimes))
+    }
+
+    fn update_batch<'a>(
+        &'a self,
+        calls: &'a [UpdateCall],
+        lifetimes: Lifetimes,
+    ) -> BoxFuture<'a, Result<Vec<Option<bool>>, StoreError>> {
+        Box::pin(self.update_all(calls, lifetimes))
     }
 }
 
@@ -168,13 +200,13 @@ impl std::fmt::Debug for ValkeyStore {
 }
 
 /// The server keeps a key through the millisecond in which it expires, and a ttl does not.
-fn expiry(lifetimes: Lifetimes) -> i64 {
+pub(super) fn expiry(lifetimes: Lifetimes) -> i64 {
     (millis(lifetimes.ttl) - 1).max(1)
 }
 
 // Replies are taken apart by hand, because the crate's conversion errors quote what they were given.
 
-fn read_claim(reply: Value) -> Result<Claim, StoreError> {
+pub(super) fn read_claim(reply: Value) -> Result<Claim, StoreError> {
     use Value::BulkString as Text;
     let mut parts = match reply {
         Value::Int(1) => return Ok(Claim::Claimed),
@@ -202,14 +234,14 @@ fn read_claim(reply: Value) -> Result<Claim, StoreError> {
     }
 }
 
-fn read_flag(reply: &Value) -> Result<bool, StoreError> {
+pub(super) fn read_flag(reply: &Value) -> Result<bool, StoreError> {
     match reply {
         Value::Int(flag @ (0 | 1)) => Ok(*flag == 1),
         _ => Err(unexpected()),
     }
 }
 
-fn unexpected() -> StoreError {
+pub(super) fn unexpected() -> StoreError {
     StoreError::unknown("valkey: the reply is not one that the script gives")
 }
 

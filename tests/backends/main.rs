@@ -1,5 +1,6 @@
 //! The stores and notifiers against real servers, which these tests start on loopback.
 
+mod batches;
 mod contract;
 mod kit;
 mod notifiers;
@@ -19,6 +20,7 @@ fn main() {
     on_sqlx::payments::serve_if_child();
     support::logs::capture();
     let areas = [
+        batches::trials(),
         contract::trials(),
         kit::trials(),
         notifiers::trials(),

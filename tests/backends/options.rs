@@ -38,6 +38,10 @@ async fn bad_options_are_named() {
         PostgresStore::builder().max_connections(0).connect(postgres).unwrap_err().option(),
         "max_connections"
     );
+    for size in [0, 1_025] {
+        let refusal = ValkeyStore::builder().max_batch(size).connect(valkey.clone()).unwrap_err();
+        assert_eq!(refusal.option(), "max_batch");
+    }
     assert_eq!(
         ValkeyStore::builder().prefix("").connect(valkey.clone()).unwrap_err().option(),
         "prefix"

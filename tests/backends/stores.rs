@@ -101,6 +101,10 @@ async fn odd_names_stay_text(backend: Backend) {
         "'); return 7 --]]",
         "ключи.$1\\*",
         "obstacle",
+        "calls",
+        "held",
+        "completed",
+        "c",
         "won",
         "r",
         &longest,
@@ -108,6 +112,7 @@ async fn odd_names_stay_text(backend: Backend) {
     let identity = new_identity();
     for name in names {
         let store = server.store(name).await;
+        crate::batches::assert_answers_every_kind_of_call(&*store).await;
         assert_eq!(
             poll(&*store, identity).await,
             Claim::Claimed,

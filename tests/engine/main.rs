@@ -1,6 +1,7 @@
 //! The engine and the layer, over a memory store with scripted faults, on paused time.
 
 mod announcing;
+mod batches;
 mod claims;
 mod crowds;
 mod endings;

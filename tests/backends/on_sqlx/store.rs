@@ -19,6 +19,7 @@ pub fn trials() -> Vec<Trial> {
     trials![[Need::Postgres];
         the_store_keeps_its_contract_beside_the_tokio_postgres_one,
         the_store_keeps_its_contract_under_stricter_isolation,
+        a_batch_answers_every_kind_of_call,
         the_notifier_keeps_its_contract_beside_the_tokio_postgres_one,
         a_missing_table_or_a_corrupt_row_is_an_error_that_shows_no_body,
         abandoned_statements_leave_no_backend_and_write_nothing,
@@ -37,6 +38,12 @@ async fn the_store_keeps_its_contract_under_stricter_isolation() {
     let server = isolated(&Backend::Postgres.shared(), "serializable");
     let store = store(&pool(&server.url, 4), &unique_name()).await;
     StoreContract::new(store).seed(5).check().await.unwrap();
+}
+
+async fn a_batch_answers_every_kind_of_call() {
+    let store = store(&pool(&Backend::Postgres.shared().url, 4), &unique_name()).await;
+    crate::batches::assert_answers_every_kind_of_call(&store).await;
+    crate::batches::assert_serves_a_crowd(store).await;
 }
 
 async fn the_notifier_keeps_its_contract_beside_the_tokio_postgres_one() {

@@ -74,8 +74,10 @@ async fn an_abandoned_announcement_is_cancelled() {
 
 async fn calls_past_the_pools_size_queue_in_the_engine() {
     let (server, table) = (Backend::Postgres.shared(), unique_name());
-    let builder = IdempotencyKeys::builder(server.store(&table).await);
-    let keys = builder.store_deadline(HANG).build().unwrap();
+    let store = PostgresStore::builder().table(&table).max_batch(1);
+    let store = store.connect(server.postgres_address()).unwrap();
+    store.create_table().await.unwrap();
+    let keys = IdempotencyKeys::builder(store).store_deadline(HANG).build().unwrap();
     let locker = server.client().await;
     locker.batch_execute(&format!("BEGIN; LOCK TABLE {table}")).await.unwrap();
     let claims = futures_util::future::join_all((0..20).map(|_| run(&keys, new_identity())));

@@ -1,5 +1,6 @@
 //! What is particular to Postgres.
 
+mod batches;
 mod deployment;
 mod locks;
 mod races;
@@ -16,6 +17,7 @@ use crate::support::backend::Server;
 
 pub fn trials() -> Vec<Trial> {
     [
+        batches::trials(),
         deployment::trials(),
         locks::trials(),
         races::trials(),

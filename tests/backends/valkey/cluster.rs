@@ -29,6 +29,13 @@ async fn keys_follow_a_slot_that_moves_and_both_contracts_hold() {
     let connection = client.get_async_connection().await.unwrap();
     move_a_slot_under_running_keys(&nodes, connection.clone()).await;
 
+    // Keys in one slot go in batches. Keys in many cannot, which the store finds out by itself.
+    for (prefix, max_batch) in [("{one}", 64), ("many", 1)] {
+        let store = ValkeyStore::builder().prefix(prefix).build_on(connection.clone()).unwrap();
+        crate::batches::assert_serves_a_crowd(store.clone()).await;
+        assert_eq!(store.max_batch(), max_batch);
+    }
+
     StoreContract::new(ValkeyStore::builder().build_on(connection.clone()).unwrap())
         .seed(5)
         .check()

@@ -24,6 +24,7 @@ pub fn trials() -> Vec<Trial> {
         passwords_work_and_are_never_shown,
         a_channel_that_is_revoked_is_reported_and_heard_again_when_granted,
         every_form_of_address_connects,
+        the_rights_of_release_1_are_enough_for_batches,
         a_connection_to_a_replica_is_not_kept,
     ]
 }
@@ -62,6 +63,16 @@ async fn tls_verifies_the_certificate_and_its_name() {
         let error = refusal(&ValkeyStore::builder().connect(address).unwrap()).await.to_string();
         assert!(error.contains(cause), "{error}");
     }
+}
+
+async fn the_rights_of_release_1_are_enough_for_batches() {
+    let rights = "~idempotency_keys:* &idempotency_keys +evalsha +eval +time +exists +pexpire +hget \
+                  +hmget +hset +hdel +del +publish +subscribe +unsubscribe +ping";
+    let server =
+        Backend::Valkey.launch(|it| it.setting("user", format!("app on >sesame {rights}")));
+    let as_app = server.at(format!("redis://app:sesame@{}", server.database.address()));
+    crate::batches::assert_answers_every_kind_of_call(&*as_app.store("idempotency_keys").await)
+        .await;
 }
 
 async fn passwords_work_and_are_never_shown() {

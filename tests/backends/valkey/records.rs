@@ -78,6 +78,7 @@ async fn polls_and_replays_write_nothing_and_work_on_a_full_server() {
     let ((running, holder), (completed, token)) =
         (hold(&*store, LASTING).await, hold(&*store, LASTING).await);
     assert!(store.complete(completed, token, response("done")).await.unwrap());
+    let others = [hold(&*store, LASTING).await, hold(&*store, LASTING).await];
     let changes = async || {
         let info = server.command::<String>("INFO persistence").await;
         info.lines()
@@ -97,7 +98,12 @@ async fn polls_and_replays_write_nothing_and_work_on_a_full_server() {
     assert_eq!(poll(&*store, completed).await, Claim::Completed(REQUEST, response("done")));
     assert_eq!(changes().await, before);
 
+    let batch = crate::batches::claims([running, new_identity()]);
+    assert!(store.claim_batch(&batch, LASTING).await.unwrap_err().to_string().contains("OOM"));
+
     // Work that was let in is seen through.
+    let batch = crate::batches::completes(others);
+    assert_eq!(store.update_batch(&batch, LASTING).await.unwrap(), [Some(true); 2]);
     assert!(store.renew(running, holder, LASTING).await.unwrap());
     assert!(store.complete(running, holder, response("late")).await.unwrap());
     assert_eq!(poll(&*store, running).await, Claim::Completed(REQUEST, response("late")));
