@@ -45,7 +45,10 @@ fn runs(mutant: Mutant) -> impl Iterator<Item = Run> {
     let (mut target, mut scenarios) = (Target::mutant(mutant), scenario::built_in());
     if mutant.needs_real_postgres() {
         // In the other scenarios it is the plain engine.
-        scenarios.retain(|scenario| scenario.settings.exactly_once);
+        scenarios.retain(|scenario| match mutant.batches() {
+            true => scenario.name.starts_with("batches/"),
+            false => scenario.settings.exactly_once,
+        });
         target = target.on(REAL.clone());
     }
     // Those that are there to check its rule are the likeliest to end the search early.

@@ -82,7 +82,7 @@ impl<W: World> Driver<'_, W> {
             |about| self.sent.get(&about).is_some_and(|it| it.identity == waiter.identity);
         let mut calls = Vec::new();
         let visit = |what: &What| match what {
-            What::CallSent { call, server, about }
+            What::CallSent { call, server, about, .. }
                 if *server == waiter.server && about.is_none_or(is_its_key) =>
             {
                 calls.push(*call);

@@ -1,4 +1,4 @@
-//! One HTTP request on a connection of its own.
+//! One HTTP request, and its response.
 
 use std::error::Error;
 use std::io::{self, Read};
@@ -8,11 +8,11 @@ use bytes::Bytes;
 use flate2::read::MultiGzDecoder;
 use http::HeaderValue;
 use http_body_util::{BodyExt, Limited};
-use hyper_util::rt::TokioIo;
 use sha2::{Digest, Sha256};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
+use super::connections::Connections;
 use super::{World, pieces};
 use crate::history::{Octets, Request, RequestId, Response};
 use crate::scenario::Send;
@@ -22,6 +22,8 @@ use crate::terms::{Encoding, ServerId, Size};
 const MAX_RESPONSE_SIZE: usize = Size::MAX_BODY.0 + (1 << 20);
 /// Long enough for a server to have read what came before a body breaks off.
 const BEFORE_BREAKING_OFF: Duration = Duration::from_millis(60);
+/// A server may answer before it has read a longer body, and then closes the connection.
+const SHORT_BODY: usize = 1 << 10;
 const UNCOMPARED_HEADERS: [&str; 5] =
     ["date", "content-length", "transfer-encoding", "connection", "keep-alive"];
 
@@ -70,6 +72,7 @@ pub(super) fn identity(scope: &str, key: &str) -> [u8; 32] {
 /// Gives `None` if the request broke off as planned.
 pub(super) async fn exchange(
     world: &impl World,
+    connections: &Connections,
     server: ServerId,
     id: RequestId,
     request: Request,
@@ -88,6 +91,7 @@ pub(super) async fn exchange(
     if let Some(encoding) = request.accept_encoding {
         outgoing = outgoing.header("accept-encoding", encoding.name());
     }
+    let is_sent_at_once = request.uploads_for.is_none() && request.body.len() <= SHORT_BODY;
     let (bytes, mut slow) = (Bytes::from(request.body), None);
     let outgoing = match request.uploads_for {
         None => outgoing.body(pieces::whole(bytes))?,
@@ -99,10 +103,9 @@ pub(super) async fn exchange(
         }
     };
 
-    let stream = TokioIo::new(world.dial(server).await?);
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
-    let answer = async move {
-        let (head, body) = sender.send_request(outgoing).await?.into_parts();
+    let mut connection = connections.to(world, server).await?;
+    let answer = async {
+        let (head, body) = connection.sender.send_request(outgoing).await?.into_parts();
         let body = Limited::new(body, MAX_RESPONSE_SIZE).collect().await;
         let body = body.map_err(|error| error as Box<dyn Error>)?.to_bytes();
         let headers =
@@ -122,17 +125,16 @@ pub(super) async fn exchange(
             std::future::pending().await
         }
     };
-    // The connection's own end decides nothing: its error reaches `answer` too.
-    let connection = async {
-        let _ = connection.await;
-        std::future::pending().await
-    };
-    tokio::select! {
+    let answer = tokio::select! {
         biased;
         answer = answer => answer,
         () = broken_off => Ok(None),
-        never = connection => never,
+        () = &mut connection.driver => unreachable!("a connection's driver never ends"),
+    };
+    if is_sent_at_once && matches!(answer, Ok(Some(_))) {
+        connections.give_back(connection);
     }
+    answer
 }
 
 /// Sends each piece at its time. One that `breaks_off` returns in place of sending the last.

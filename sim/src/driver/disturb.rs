@@ -42,6 +42,7 @@ impl<W: World> Driver<'_, W> {
             && (!self.setup.generated || stays_live);
         let disturbance = Disturbance {
             servers: self.servers().filter(|&server| plan.targets(server)).collect(),
+            key: key_of.and_then(|request| Some((request, self.sent.get(&request)?.identity?))),
             id,
             plan,
             healing,

@@ -10,7 +10,7 @@ use tokio::sync::{Mutex, MutexGuard};
 use tokio_util::sync::CancellationToken;
 
 use super::{Control, DatabaseControl, Stage, World};
-use crate::history::{FaultId, Setup, What};
+use crate::history::{FaultId, RequestId, Setup, What};
 use crate::terms::{Database, Fault, FaultKind, ServerId};
 
 /// A kill that takes longer, as one by a command does, is recorded again once it has taken effect.
@@ -38,6 +38,8 @@ pub(super) struct Disturbance<W> {
     pub id: FaultId,
     pub plan: Fault,
     pub servers: Vec<ServerId>,
+    /// The request that `key_of` names, and its identity.
+    pub key: Option<(RequestId, [u8; 32])>,
     pub healing: CancellationToken,
     pub in_force: CancellationToken,
     pub stage: Stage,
@@ -72,10 +74,15 @@ impl<W: World> Disturbance<W> {
 
     async fn on_database(&self, database: Database) -> io::Result<()> {
         use DatabaseControl::*;
-        let (first, then) = match self.plan.kind {
-            FaultKind::LockTable => (Lock, Unlock),
-            FaultKind::FillStore => (Fill, MakeRoom),
-            FaultKind::WipeDatabase => (Stop, StartEmpty),
+        let (first, then) = match (self.plan.kind, self.key) {
+            (FaultKind::LockTable, _) => (Lock, Unlock),
+            (FaultKind::LockRow, Some((_, identity))) => (LockRow(identity), Unlock),
+            (FaultKind::CorruptRecord, Some((_, identity))) => {
+                (Corrupt(identity), Repair(identity))
+            }
+            (kind, None) if kind.acts_on_a_record() => return Ok(()),
+            (FaultKind::FillStore, _) => (Fill, MakeRoom),
+            (FaultKind::WipeDatabase, _) => (Stop, StartEmpty),
             _ => (Stop, Start),
         };
         let _turn = self.targets.database(database).await;
@@ -168,7 +175,8 @@ impl<W: World> Disturbance<W> {
     }
 
     fn record_hit(&self, server: ServerId) {
-        self.stage.recorder.record(What::FaultHit { fault: self.id, server, about: None });
+        let about = self.key.filter(|_| self.plan.kind.acts_on_a_record()).map(|(key, _)| key);
+        self.stage.recorder.record(What::FaultHit { fault: self.id, server, about });
     }
 
     async fn last(&self) {

@@ -5,6 +5,7 @@
 mod answers;
 mod awaits;
 mod client;
+mod connections;
 mod disturb;
 mod disturbance;
 mod expect;
@@ -30,14 +31,15 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 pub use world::{Control, DatabaseControl, World};
 
+use self::connections::Connections;
 use self::disturb::Armed;
 use self::disturbance::Targets;
 use self::requests::Sent;
 use crate::faults::FaultLayer;
-use crate::history::{History, Recorder, RequestId, Setup, What};
+use crate::history::{History, Recorder, RequestId, Setup, What, WorldKind};
 use crate::profile::KeyShape;
 use crate::scenario::{Plain, Scenario, Step};
-use crate::terms::{Pair, ServerId};
+use crate::terms::{FaultKind, Pair, ServerId};
 
 /// The harness's side of one run. A world connects its servers to the gate and the fault layer.
 #[derive(Clone)]
@@ -50,6 +52,7 @@ pub struct Stage {
     pub gate: Gate,
     /// Leaves out the steps that remain. The run still settles, so that it can be judged.
     pub cut_short: CancellationToken,
+    connections: Connections,
     /// The shape that every key is given, if some server accepts only one.
     key_shape: Option<KeyShape>,
     /// Whether the servers have played before, and so have had their time to subscribe.
@@ -64,6 +67,7 @@ impl Stage {
             faults: FaultLayer::new(recorder.clone(), pair),
             gate: Gate::new(recorder.clone()),
             cut_short: CancellationToken::new(),
+            connections: Connections::default(),
             is_used: Rc::default(),
             recorder,
             key_shape: None,
@@ -107,6 +111,9 @@ pub async fn play<W: World>(
         disturbances: JoinSet::new(),
         failure: Rc::default(),
     };
+    // A server that shuts down waits for its clients to close.
+    let shuts_down = scenario.sets(FaultKind::sends_sigterm);
+    stage.connections.set_kept(setup.generated && setup.world != WorldKind::Live && !shuts_down);
     driver.first_subscriptions().await;
     stage.faults.set_latency(scenario.latency.unwrap_or_default());
     while driver.play_steps(scenario).await? && driver.begin_next_round().await {}
@@ -223,6 +230,7 @@ impl<W: World> Driver<'_, W> {
     async fn settle(&mut self) -> io::Result<()> {
         self.finish_loads().await;
         self.run_course().await;
+        self.stage.connections.set_kept(false);
         self.heal_all().await;
         self.stage.gate.open();
         self.stage.recorder.record(What::Settling);

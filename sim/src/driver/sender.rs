@@ -50,7 +50,7 @@ impl Stage {
         let (what, status) = tokio::select! {
             biased;
             _ = hung_up => (What::Disconnected { request: id }, None),
-            answer = client::exchange(&*world, server, id, request) => match answer {
+            answer = client::exchange(&*world, &self.connections, server, id, request) => match answer {
                 Ok(None) => (What::Disconnected { request: id }, None),
                 Ok(Some(response)) => {
                     let status = Some(response.status);

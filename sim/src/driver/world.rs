@@ -86,8 +86,14 @@ pub enum DatabaseControl {
     StartEmpty,
     /// Takes an exclusive lock on the tables in Postgres.
     Lock,
-    /// Gives that lock up.
+    /// Locks this identity's row, whether or not there is one yet.
+    LockRow([u8; 32]),
+    /// Gives either lock up.
     Unlock,
+    /// Makes the response that is stored under this identity unreadable.
+    Corrupt([u8; 32]),
+    /// Undoes that.
+    Repair([u8; 32]),
     /// Lowers Valkey's memory limit to below what it uses.
     Fill,
     /// Lifts that limit.

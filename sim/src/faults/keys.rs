@@ -5,6 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 use crate::history::{About, RequestId};
 
 const HEX_DIGITS: usize = 64;
+/// Once a call is known to name some key, a longer value is taken for a body, and is not searched.
+const LONGEST_NAME: usize = 512;
 
 #[derive(Default)]
 pub struct Keys {
@@ -56,8 +58,26 @@ impl Keys {
         values.into_iter().find_map(|value| self.all_in(value).first().copied())
     }
 
+    /// Adds each key that `values` name to `named`, unless it is there. A batch names many.
+    pub fn add_all_in<'a>(
+        &mut self,
+        values: impl IntoIterator<Item = &'a [u8]>,
+        named: &mut Vec<RequestId>,
+    ) {
+        for value in values {
+            if named.is_empty() || value.len() <= LONGEST_NAME {
+                for key in self.all_in(value) {
+                    named.extend((!named.contains(&key)).then_some(key));
+                }
+            }
+        }
+    }
+
     /// Every key that `value` names: as a raw identity, in hex, or by its text.
     pub fn all_in(&mut self, value: &[u8]) -> Vec<RequestId> {
+        if value.len() < size_of::<[u8; 32]>() && !self.searches_text {
+            return Vec::new();
+        }
         let in_hex = value.split(|byte| !byte.is_ascii_hexdigit()).filter_map(|run| {
             let mut identity = [0; 32];
             hex::decode_to_slice(run.last_chunk::<HEX_DIGITS>()?, &mut identity)

@@ -98,6 +98,11 @@ impl FaultLayer {
         self.transcriber.borrow_mut().secrets.extend_from_slice(secrets);
     }
 
+    /// Records no statements.
+    pub fn keep_no_transcript(&self) {
+        self.transcriber.borrow_mut().is_off = true;
+    }
+
     /// Delays every message to a database, as distance would.
     pub fn set_latency(&self, latency: Duration) {
         self.latency.set(latency);

@@ -303,3 +303,31 @@ fn using_a_connection_that_the_database_closed_is_recorded_once_and_a_goodbye_is
         });
     }
 }
+
+#[test]
+fn each_key_of_a_batch_is_a_call_and_all_share_its_fate() {
+    let [one, other] = [IDENTITY, [0xcd; 32]].map(hex::encode);
+    let requests = [
+        (
+            Database::Postgres,
+            query(&format!("DELETE FROM t WHERE k IN ('\\x{one}', '\\x{other}', '\\x{one}')")),
+        ),
+        (Database::Valkey, format!("DEL p:{one} p:{other} p:{one}\r\n").into_bytes()),
+    ];
+    for (database, request) in requests {
+        on(database, async |mut bench| {
+            bench.layer.introduce(8, [0xcd; 32], "order-2");
+            let mut reply = b":2\r\n".to_vec();
+            if database == Database::Postgres {
+                start_postgres(&mut bench).await;
+                reply = done("DELETE 2", TransactionStatus::Idle);
+            }
+            bench.arm(FaultKind::CutAfterWrite);
+            bench.exchange(request, reply).await;
+            assert_eq!(
+                (bench.calls(), bench.fates()),
+                (vec![Some(7), Some(8)], vec![Fate::ReplyLost; 2])
+            );
+        });
+    }
+}

@@ -75,7 +75,16 @@ pub enum What {
     StaleConnectionUsed { server: ServerId, database: Database },
     /// A store call left `server`: a statement, a script or a command, but no connection set-up,
     /// preparing, heartbeat or notifier traffic. It cannot have taken effect yet.
-    CallSent { call: CallId, server: ServerId, about: About },
+    ///
+    /// A message that names several keys is a batch, with one call for each. `batch` is then the
+    /// first of them. They are sent together, and end together.
+    CallSent {
+        call: CallId,
+        server: ServerId,
+        about: About,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        batch: Option<CallId>,
+    },
     /// The call is over: it can take effect no later than this.
     CallEnded { call: CallId, fate: Fate },
     /// `server` asked to listen.

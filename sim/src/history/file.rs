@@ -165,10 +165,11 @@ impl Ids {
             FaultArmed { fault, plan } => {
                 self.server(plan.on.unwrap_or(1)).and(new("fault", *fault, &mut self.faults))
             }
-            CallSent { call, server, about } => self
+            CallSent { call, server, about, batch } => self
                 .server(*server)
                 .and(self.about(*about))
-                .and(new("call", *call, &mut self.calls)),
+                .and(new("call", *call, &mut self.calls))
+                .and(batch.map_or(Ok(()), |first| old("call", first, self.calls))),
             Answered { request, .. }
             | Broken { request, .. }
             | Disconnected { request }

@@ -60,6 +60,10 @@ named! {
         RunAfterDataLoss = "run-after-data-loss",
         /// A request failed without running, because the store did.
         FailedClosed = "failed-closed",
+        /// A batch reached the store, and its reply was lost.
+        BatchReplyLost = "batch-reply-lost",
+        /// A client left while its claim was in a batch.
+        LeftDuringBatch = "left-during-batch",
     }
 }
 
@@ -111,9 +115,17 @@ fn calls(
 
 fn of_request(case: &Case<'_>, request: &Exchange<'_>, reached: &mut Reached) {
     let (life, allowed) = (request.life(), case.allowed(request.server));
+    let batched = || case.calls_for(request, life).filter(|call| call.is_in_batch);
+    reached.note(Situation::LeftDuringBatch, || {
+        request.closing == Closing::Disconnected
+            && batched().any(|call| call.ended.is_some_and(|(end, _)| end > request.closed))
+    });
     if allowed.find(Kind::DELAYS, life).is_none() {
         return;
     }
+    reached.note(Situation::BatchReplyLost, || {
+        batched().any(|call| matches!(call.ended, Some((_, Fate::ReplyLost))))
+    });
     let lost_reply =
         |window| calls(case, request, window).any(|(.., fate)| fate == Fate::ReplyLost);
     reached.note(Situation::FailedClosed, || {

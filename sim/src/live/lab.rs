@@ -262,6 +262,7 @@ pub(super) fn disturbed_servers(scenario: &Scenario, pair: Pair) -> Vec<Database
     });
     let disturbed = faults.filter_map(|fault| match (fault.kind, fault.database?) {
         (FaultKind::LockTable | FaultKind::FailOver, Database::Postgres) => None,
+        (kind, _) if kind.acts_on_a_record() => None,
         (_, database) => Some(database),
     });
     disturbed.collect()

@@ -40,23 +40,28 @@ const HANDLER_SPREAD: Duration = Duration::from_millis(2_300);
 /// How many keys later than its first request a duplicate is sent.
 const DUPLICATE_LAG: u32 = 3;
 
-/// One subject's figures on one pair.
+/// One subject's figures on one pair. A phase that fails costs no other its figures.
 #[derive(Debug)]
 pub struct Measurement {
-    /// Answers to fresh keys in a second, from one server over 32 connections.
-    pub keys_per_second: f64,
+    /// Answers to fresh keys in a second, from one server over 32 connections, in each round.
+    pub keys_per_second: Result<Vec<f64>, LiveError>,
     /// From each handler's release to its duplicate's answer on another server, shortest first.
     /// Empty if the subject's duplicates do not wait.
-    pub wakes: Vec<Duration>,
+    pub wakes: Result<Vec<Duration>, LiveError>,
 }
 
 impl Lab {
-    /// Measures each of `profiles`. The lab should have been opened for timing.
-    pub fn measure(&self, profiles: &[Profile], pair: Pair) -> Result<Vec<Measurement>, LiveError> {
+    /// Measures each of `profiles`, or says why it did not start. The lab should have been opened
+    /// for timing.
+    pub fn measure(
+        &self,
+        profiles: &[Profile],
+        pair: Pair,
+    ) -> Result<Vec<Result<Measurement, LiveError>>, LiveError> {
         let turn = Mutex::new(());
         let each = profiles.iter().map(|profile| self.measure_one(profile, pair, &turn));
         // Each is seen to its end, which is what stops its servers.
-        block_on(async { join_all(each).await.into_iter().collect() })
+        block_on(async { Ok(join_all(each).await) })
     }
 
     async fn measure_one(
@@ -71,24 +76,14 @@ impl Lab {
         let measure = async |world: &Rc<LiveWorld>| {
             world.start_all(false).await?;
             drop(starting);
-            let server = &world.servers[0];
-            let keys_per_second = throughput(server, &loan.share.key_suffix, turn).await?;
+            let (server, share, suffix) = (&world.servers[0], &loan.share, &loan.share.key_suffix);
+            let keys_per_second = throughput(server, suffix, turn).await;
             if profile.behaviour.in_flight == InFlight::Reject {
-                return Ok(Measurement { keys_per_second, wakes: Vec::new() });
+                return Ok(Measurement { keys_per_second, wakes: Ok(Vec::new()) });
             }
             let _turn = turn.lock().await;
-            let (share, suffix) = (&loan.share, &loan.share.key_suffix);
-            let waits = waits(&perform(&scenario, fleet, &stage, world, share, suffix).await?);
-            let mut wakes = Vec::from_iter(waits.iter().flatten().copied());
-            // Leaving out those that got no replay would flatter a subject that loses its slowest.
-            if waits.len() < WAKES as usize || wakes.len() < WAKES as usize / 2 {
-                return Err(server.blame(format!(
-                    "replayed to {} of {WAKES} duplicates, of which {} had waited. `idemlab conform` shows why.",
-                    waits.len(),
-                    wakes.len()
-                )));
-            }
-            wakes.sort_unstable();
+            let history = perform(&scenario, fleet, &stage, world, share, suffix).await;
+            let wakes = history.and_then(|history| wakes_of(server, &history));
             Ok(Measurement { keys_per_second, wakes })
         };
         let measure =
@@ -97,7 +92,26 @@ impl Lab {
     }
 }
 
-async fn throughput(server: &Server, suffix: &str, turn: &Mutex<()>) -> Result<f64, LiveError> {
+fn wakes_of(server: &Server, history: &History) -> Result<Vec<Duration>, LiveError> {
+    let waits = waits(history);
+    let mut wakes = Vec::from_iter(waits.iter().flatten().copied());
+    // Leaving out those that got no replay would flatter a subject that loses its slowest.
+    if waits.len() < WAKES as usize || wakes.len() < WAKES as usize / 2 {
+        return Err(server.blame(format!(
+            "replayed to {} of {WAKES} duplicates, of which {} had waited. `idemlab conform` shows why.",
+            waits.len(),
+            wakes.len()
+        )));
+    }
+    wakes.sort_unstable();
+    Ok(wakes)
+}
+
+async fn throughput(
+    server: &Server,
+    suffix: &str,
+    turn: &Mutex<()>,
+) -> Result<Vec<f64>, LiveError> {
     let keys = Cell::new(0_u64);
     let next_key = || {
         server.profile.behaviour.key_for(&format!("load-{}-{suffix}", keys.replace(keys.get() + 1)))
@@ -116,7 +130,7 @@ async fn throughput(server: &Server, suffix: &str, turn: &Mutex<()>) -> Result<f
         })?;
         rates.push((keys.get() - keys_before) as f64 / began.elapsed().as_secs_f64());
     }
-    Ok(rates[WARM_UP_SLICES..].iter().sum::<f64>() / COUNTED_SLICES as f64)
+    Ok(rates.split_off(WARM_UP_SLICES))
 }
 
 async fn keep_sending(

@@ -149,6 +149,21 @@ named! {
         /// Lawful: commits the work and the response in one transaction.
         CommitsTogether = "commits-together",
 
+        /// Batches claims in the order of arrival, and gives up when two batches deadlock.
+        BatchDeadlocks = "batch-deadlocks",
+        /// Lets a whole batch wait for one row that is locked.
+        BatchWaitsForLockedRow = "batch-waits-for-locked-row",
+        /// Fails a whole batch for one record that cannot be read.
+        BatchFailsTogether = "batch-fails-together",
+        /// Sends a key once if it comes twice in a batch, and tells both callers that they won.
+        BatchMergesSameKey = "batch-merges-same-key",
+        /// Takes every key of a batch for won if its reply is lost.
+        BatchWinsOnLostReply = "batch-wins-on-lost-reply",
+        /// Has the first caller send the batch, which ends if that caller's client hangs up.
+        BatchDiesWithCaller = "batch-dies-with-caller",
+        /// Lawful: gathers claims for 8 ms, and sends them as one statement.
+        Batches = "batches",
+
         /// Lets every claim queue for the store, and sends it however little time it has left.
         QueuesEveryClaim = "queues-every-claim",
         /// Refuses a claim that it has no room for only when its deadline is near.
@@ -202,6 +217,7 @@ impl Mutant {
             | LeaseByOwnClock
             | ShutdownFreesKeys
             | StreamNotStored
+            | BatchMergesSameKey
             | ThrowFreesKey => Rule::RunOnce,
             AnswersBeforeStoring => Rule::StoredBeforeAnswer,
             ResponseInTwoWrites | BodyThroughText | HeadersThroughMap | StoresCompressed
@@ -214,7 +230,7 @@ impl Mutant {
             | MethodIgnored
             | RunsPartOfBody => Rule::Mismatch,
             NoScope => Rule::Isolation,
-            FailsOpen => Rule::FailClosed,
+            FailsOpen | BatchWinsOnLostReply => Rule::FailClosed,
             WakeIsFinal | RetriesWithNewToken | GivesUpEarly => Rule::HonestConflict,
             ExpirySetSeparately | CompleteDropsExpiry | ReplayExtendsTtl | Stores429 => {
                 Rule::Expiry
@@ -241,15 +257,28 @@ impl Mutant {
             KeepsAbandonedClaim => Rule::FreesRefused,
             NoBackOff | BusyPolling => Rule::BoundedLoad,
             ListenerErrorIsFatal | GarbageIsFatal | StaysOnDemotedNode | UndeclaredBackOff
-            | WaiterTableGrows => Rule::Survives,
+            | WaiterTableGrows | BatchDeadlocks | BatchDiesWithCaller => Rule::Survives,
+            BatchWaitsForLockedRow | BatchFailsTogether => Rule::KeyIndependence,
             ShedsLoad | Plain | SteadyPolls | SlowPolls | Rejects | FreesOnFailure
-            | StoresThrow | CircuitBreaker | NewNotifier | CommitsTogether => return None,
+            | StoresThrow | CircuitBreaker | NewNotifier | CommitsTogether | Batches => {
+                return None;
+            }
         })
     }
 
-    /// Whether it commits work with its record, which the model of Postgres cannot do.
+    /// Whether it has SQL of its own, which the model of Postgres cannot run.
     pub fn needs_real_postgres(self) -> bool {
+        self.commits_work() || self.batches()
+    }
+
+    /// Whether it commits work with its record.
+    pub fn commits_work(self) -> bool {
         (Self::WorkCommittedFirst..=Self::CommitsTogether).contains(&self)
+    }
+
+    /// Whether it sends claims in batches.
+    pub fn batches(self) -> bool {
+        (Self::BatchDeadlocks..=Self::Batches).contains(&self)
     }
 
     /// Whether it needs records of its own making. Those are on Valkey, since the model of Postgres
@@ -303,13 +332,18 @@ impl Mutant {
         } else if self <= Self::WakeRestartsWait {
             profile.notifiers = vec![Notifier::Postgres, Notifier::Valkey];
         }
+        // Only a batch that waits for locks can deadlock.
+        if self.batches() && self != Self::BatchDeadlocks {
+            profile.load.isolates_keys_within = Some(Duration::from_millis(50));
+        }
         let behaviour = &mut profile.behaviour;
         behaviour.methods = Method::ALL.to_vec();
-        behaviour.exactly_once = self.needs_real_postgres();
+        behaviour.exactly_once = self.commits_work();
         match self {
             Self::SteadyPolls => behaviour.max_poll = Duration::from_millis(100),
             _ if self.is_deaf() => behaviour.max_poll = Duration::from_millis(200),
             Self::CircuitBreaker => behaviour.store_back_off = Some(self.breaker_time()),
+            _ if self.batches() => behaviour.store_patience = Duration::from_secs(4),
             Self::SlowPolls => behaviour.max_poll = Duration::from_secs(2),
             Self::Rejects => {
                 (behaviour.in_flight, behaviour.conflict_status, behaviour.mismatch_status) =

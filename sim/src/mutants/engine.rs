@@ -12,10 +12,11 @@ use idemkeys::{
     BoxError, BoxFuture, Claim, Fingerprint, Identity, Key, Lifetimes, Store, StoreError,
     StoredResponse, Token,
 };
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, oneshot};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Mutant::{self, *};
+use super::batches::BatchingStore;
 use super::bodies::{Streamed, compressed, read_request, read_response};
 use super::lock;
 use super::overload::PLACES;
@@ -72,9 +73,10 @@ impl Subject for Engine {
     fn answer(self: Arc<Self>, request: Request<Incoming>) -> BoxFuture<'static, Response<Body>> {
         Box::pin(async move {
             let headers = request.headers().clone();
+            let (_is_connected, hung_up) = oneshot::channel();
             let answer = match self.is(DisconnectCancelsSave) {
-                true => self.serve(request).await,
-                false => tokio::spawn(self.serve(request)).await.unwrap_or(Err(500)),
+                true => self.serve(request, hung_up).await,
+                false => tokio::spawn(self.serve(request, hung_up)).await.unwrap_or(Err(500)),
             };
             compressed(answer.unwrap_or_else(bare), &headers).map(whole)
         })
@@ -122,6 +124,7 @@ impl Engine {
                 let store = PostgresStore::builder().table(&backends.config.table);
                 Arc::new(store.build_on(CarelessPool::new(backends.clone()))?)
             }
+            _ if mutant.batches() => Arc::new(BatchingStore::new(mutant, backends.clone())?),
             _ => backends.store()?,
         };
         let wakes = Wakes::start(mutant, backends.clone()).await?;
@@ -144,7 +147,11 @@ impl Engine {
         self.mutant == mutant
     }
 
-    async fn serve(self: Arc<Self>, request: Request<Incoming>) -> Answer {
+    async fn serve(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+        hung_up: oneshot::Receiver<()>,
+    ) -> Answer {
         let (head, body) = request.into_parts();
         let body = match read_request(body).await {
             Err(part) if self.is(RunsPartOfBody) => part,
@@ -154,7 +161,12 @@ impl Engine {
         if Instant::now() < *lock(&self.open_until) {
             return Err(503);
         }
-        let token = match self.await_turn(identity, self.fingerprint(&head, &body)).await? {
+        let turn = tokio::select! {
+            biased;
+            turn = self.await_turn(identity, self.fingerprint(&head, &body)) => turn?,
+            _ = hung_up, if self.is(BatchDiesWithCaller) => return Err(503),
+        };
+        let token = match turn {
             Turn::Run(token) => token,
             Turn::Replay(stored) => {
                 let mut replay = stored.to_replay();
@@ -370,7 +382,7 @@ impl Engine {
             .unwrap_or(Duration::MAX);
         let tries = async {
             match try_once().await {
-                Err(_) => try_once().await,
+                Err(error) if error.is_retryable() || !self.mutant.batches() => try_once().await,
                 answer => answer,
             }
         };

@@ -3,6 +3,7 @@
 //! They are one plain engine, which keeps the protocol until it is given a [`Mutant`]. It has none
 //! of the library's waiting code, and borrows its stores and notifiers where the bug is elsewhere.
 
+mod batches;
 mod bodies;
 mod catalogue;
 mod engine;

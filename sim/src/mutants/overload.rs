@@ -22,8 +22,11 @@ const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 
 /// What it promises.
-pub const LIMITS: LoadLimits =
-    LoadLimits { refuses_within: Some(Duration::from_millis(1_500)), ..LoadLimits::STRICT };
+pub const LIMITS: LoadLimits = LoadLimits {
+    refuses_within: Some(Duration::from_millis(1_500)),
+    isolates_keys_within: None,
+    ..LoadLimits::STRICT
+};
 
 impl Engine {
     /// A place among the claims under way, or the status of a refusal.

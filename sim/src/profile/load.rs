@@ -40,6 +40,10 @@ pub struct LoadLimits {
     /// A server may refuse requests at once when more than this many have met a slow store.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sheds_above: Option<u32>,
+    /// How long one key's locked or unreadable record may hold up a request with another key.
+    #[serde(with = "duration::optional", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub isolates_keys_within: Option<Duration>,
     /// Whether its store leaves a demoted node at once, and its notifier leaves one at all.
     pub follows_failover: bool,
 }
@@ -55,6 +59,7 @@ impl Default for LoadLimits {
             min_goodput: None,
             refuses_within: None,
             sheds_above: None,
+            isolates_keys_within: None,
             follows_failover: false,
         }
     }
@@ -75,6 +80,7 @@ impl LoadLimits {
         min_goodput: Some(80),
         refuses_within: Some(Duration::from_millis(500)),
         sheds_above: Some(16),
+        isolates_keys_within: Some(Duration::from_millis(50)),
         follows_failover: true,
     };
 }

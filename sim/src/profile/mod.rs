@@ -316,6 +316,7 @@ impl Profile {
             ("saves_within", load.saves_within),
             ("frees_within", load.frees_within),
             ("refuses_within", load.refuses_within),
+            ("isolates_keys_within", load.isolates_keys_within),
         ];
         let is_odd = |duration: Duration| duration.is_zero() || duration > MAX_DURATION;
         match durations.iter().find(|(_, duration)| duration.is_some_and(is_odd)) {

@@ -39,7 +39,11 @@ fn one_line(source: &str) -> String {
 
 impl Story<'_> {
     fn statement(&self, event: usize) -> Option<&Statement> {
-        self.history.transcript.statements.get(&event)
+        let quoted_at = match self.history.events[event].what {
+            What::CallSent { call, .. } => self.call(call).quoted_at,
+            _ => event,
+        };
+        self.history.transcript.statements.get(&quoted_at)
     }
 
     /// What was sent at the event with this index, if the history has it.

@@ -27,6 +27,8 @@ pub(super) struct Call {
     about: About,
     /// The index of the event with which it was sent.
     pub event: usize,
+    /// The index of the event under which the transcript has its statement.
+    pub quoted_at: usize,
     pub ended: Option<(Duration, Fate)>,
 }
 
@@ -71,8 +73,10 @@ impl<'a> Story<'a> {
                 }
                 What::RunStarted { request, .. } => story.runs.push(*request),
                 What::FaultArmed { plan, .. } => story.faults.push(plan),
-                &What::CallSent { server, about, .. } => {
-                    story.calls.push(Call { server, about, event: index, ended: None })
+                &What::CallSent { server, about, batch, .. } => {
+                    let first = batch.and_then(|first| story.calls.get(first as usize));
+                    let quoted_at = first.map_or(index, |first| first.event);
+                    story.calls.push(Call { server, about, event: index, quoted_at, ended: None })
                 }
                 What::CallEnded { call, fate } => {
                     story.calls[*call as usize].ended = Some((at, *fate))
@@ -216,8 +220,9 @@ impl<'a> Story<'a> {
                     "server {server} uses a connection to {database} that a fault had made useless"
                 )
             }
-            CallSent { server, about, .. } => {
-                format!("server {server} calls the store{}", self.about(*about))
+            CallSent { server, about, batch, .. } => {
+                let how = if batch.is_some() { ", in a batch" } else { "" };
+                format!("server {server} calls the store{}{how}", self.about(*about))
             }
             CallEnded { call, fate } => {
                 let Call { server, about, .. } = self.call(*call);

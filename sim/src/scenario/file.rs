@@ -54,6 +54,7 @@ impl Scenario {
             latency,
             seed,
             tick,
+            jitter,
             steps,
             ..
         } = written;
@@ -76,6 +77,7 @@ impl Scenario {
             latency,
             seed,
             tick,
+            jitter,
             steps,
         };
         scenario.check().map_err(|(place, problem)| match place {

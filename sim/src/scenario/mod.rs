@@ -73,6 +73,9 @@ pub struct Scenario<Steps = Vec<Step>> {
     #[serde(default, with = "duration::optional", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub tick: Option<Duration>,
+    /// In the simulation, hosts step in a random order, and each message takes up to two ticks.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub jitter: bool,
     /// What happens, in order.
     pub steps: Steps,
 }

@@ -88,6 +88,8 @@ named! {
         FreedRefusals = "freed-refusals",
         /// the profile does not promise to shed load (min_goodput, refuses_within)
         Shedding = "shedding",
+        /// the profile does not promise to keep one key's trouble from the others (isolates_keys_within)
+        IndependentKeys = "independent-keys",
         /// the profile does not promise to follow a failover (follows_failover)
         Failover = "failover",
         /// the profile has a command to kill a server, and none to shut one down (terminate)
@@ -136,6 +138,7 @@ impl Need {
             Rule::Resumes => Some(Self::Resuming),
             Rule::KeepsResponse => Some(Self::LateSaves),
             Rule::FreesRefused => Some(Self::FreedRefusals),
+            Rule::KeyIndependence => Some(Self::IndependentKeys),
             Rule::ShedsLoad => Some(Self::Shedding),
             _ => None,
         }
@@ -184,6 +187,7 @@ impl Need {
             Self::LateSaves => load.saves_within.is_some(),
             Self::FreedRefusals => load.frees_within.is_some(),
             Self::Shedding => load.min_goodput.is_some() || load.refuses_within.is_some(),
+            Self::IndependentKeys => load.isolates_keys_within.is_some(),
             Self::Failover => load.follows_failover,
             Self::Sigterm => profile.control.kill.is_none() || profile.control.terminate.is_some(),
             Self::SkewTolerance => behaviour.max_clock_skew.is_none(),
@@ -291,6 +295,13 @@ impl Step {
                 });
             }
             Self::Fault(fault) if fault.kind.is_reference_only() => vec![Need::Reference],
+            Self::Fault(fault) if fault.kind.acts_on_a_record() => {
+                // Only that promise says what a subject does with a record that it cannot read.
+                let reads =
+                    (fault.kind == FaultKind::CorruptRecord).then_some(Need::IndependentKeys);
+                let needs = [Need::SharedLayout, Need::RecordedClaim].into_iter().chain(reads);
+                needs.chain([Need::Transactions]).collect()
+            }
             Self::Fault(fault) if fault.kind.sends_sigterm() => vec![Need::Sigterm],
             Self::Fault(fault) if fault.kind.site() == Site::Clock => {
                 let limits = fleet.iter().filter_map(|profile| profile.behaviour.max_clock_skew);

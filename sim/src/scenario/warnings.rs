@@ -165,7 +165,7 @@ fn of_fault(fault: &Fault, earlier: &[Step]) -> Vec<Finding> {
     let counts_messages = kind.site() <= Site::Store
         && !kind.is_momentary()
         && !matches!(kind, FloodNotifications | FlapListener);
-    let names_a_key = matches!(kind, ForgeEarly | FloodNotifications);
+    let names_a_key = kind.names_a_key();
     let source = fault.key_of.as_ref().and_then(|name| send_of(name, earlier));
     let is_keyless = source.is_some_and(|send| send.key.is_none() || send.header.is_some());
     let uncounted = format!("`{kind}` counts no messages; `at_message` makes it begin at one");

@@ -156,9 +156,8 @@ pub(super) fn candidates(
     let first_request = base.steps.iter().find_map(Step::as_send).map(|send| send.name.clone());
     let is_wanted = |kind: &&FaultKind| wanted.includes(**kind);
     let aimed = FaultKind::ALL.iter().filter(is_wanted).flat_map(|&kind| {
-        let names_a_key = matches!(kind, FaultKind::ForgeEarly | FaultKind::FloodNotifications);
         let fault = Fault {
-            key_of: first_request.clone().filter(|_| names_a_key),
+            key_of: first_request.clone().filter(|_| kind.names_a_key()),
             lasts: (!kind.is_momentary()).then_some(FAULT_LENGTH),
             ..Fault::new(kind)
         };

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Target;
 use super::shrink::COARSE_TICK;
 use crate::history::{History, What, WorldKind};
-use crate::judge::Violation;
+use crate::judge::{Violation, judge};
 use crate::scenario::{Heal, Scenario, Send, Step};
 use crate::simulated::Breakdown;
 use crate::terms::{Database, Fault, FaultKind, Pair, Site, named};
@@ -40,7 +40,7 @@ pub fn healed_faults(target: &Target, pair: Pair) -> Vec<Fault> {
             _ if kind.takes_a_database() => Vec::from_iter(
                 Database::BUILT_IN.iter().map(|&it| Fault { database: Some(it), ..fault.clone() }),
             ),
-            FaultKind::ForgeEarly | FaultKind::FloodNotifications => {
+            _ if kind.names_a_key() => {
                 vec![Fault { key_of: Some("before-1".to_owned()), ..fault }]
             }
             _ => vec![fault],
@@ -65,8 +65,8 @@ impl AfterHealing {
         pair: Pair,
         fault: &Fault,
     ) -> Result<Self, Breakdown> {
-        let run = target.run(&after(fault, case), pair, &[])?;
-        Ok(Self::read(&run.history, &run.judgement.violations))
+        let history = target.play(&after(fault, case), pair)?;
+        Ok(Self::read(&history, &judge(&history).violations))
     }
 
     /// A rule that was broken under the fault says nothing of what is excused after it.
@@ -108,8 +108,9 @@ fn after(fault: &Fault, case: &Scenario) -> Scenario {
     steps.extend(requests("during"));
     let heal = Step::Heal(Heal { kind: fault.kind, on: None });
     steps.extend([Step::wait(lasts), heal]);
-    // This fault strikes as it ends, and a server gets over it only by using its connections.
-    steps.extend(requests("after").filter(|_| fault.kind == FaultKind::LoseWrites));
+    // These end or strand connections, and a server gets over that only by using them.
+    let costs_connections = fault.kind == FaultKind::LoseWrites || fault.kind.stops_database();
+    steps.extend(requests("after").filter(|_| costs_connections));
     steps.push(Step::wait(HEALED_FOR));
     steps.extend(case.steps.iter().cloned());
     Scenario {

@@ -25,11 +25,11 @@ pub use twins::{Comparison, Twins};
 use std::sync::Arc;
 
 use crate::history::{History, WorldKind};
-use crate::judge::judge;
+use crate::judge::{Verdict, judge};
 use crate::mutants::Mutant;
 use crate::report::{Report, Run, SHRUNK_FILE};
 use crate::scenario::Scenario;
-use crate::simulated::{self, Breakdown, Postgres};
+use crate::simulated::{Breakdown, Postgres, play_on, play_without_transcript};
 use crate::subject::Implementation;
 use crate::terms::Pair;
 
@@ -85,9 +85,29 @@ impl Target {
         }
     }
 
-    /// Simulates `scenario`.
+    /// Simulates `scenario`. Most generated ones pass and are never read, so they get no transcript.
     pub fn play(&self, scenario: &Scenario, pair: Pair) -> Result<History, Breakdown> {
-        simulated::play_on(&self.postgres, scenario, pair, &self.implementation)
+        match self.leaves_out_transcript(scenario) {
+            true => play_without_transcript(&self.postgres, scenario, pair, &self.implementation),
+            false => play_on(&self.postgres, scenario, pair, &self.implementation),
+        }
+    }
+
+    /// A test's own code may not repeat itself, and so may never give a second chance.
+    fn leaves_out_transcript(&self, scenario: &Scenario) -> bool {
+        scenario.seed.is_some() && self.test_command.is_none()
+    }
+
+    /// Gives a history of `scenario` its transcript, by playing it again if need be.
+    fn transcribe(&self, scenario: &Scenario, history: &mut History) -> Result<(), Breakdown> {
+        if self.leaves_out_transcript(scenario) {
+            let again =
+                play_on(&self.postgres, scenario, history.setup.pair, &self.implementation)?;
+            if again.events == history.events {
+                history.transcript = again.transcript;
+            }
+        }
+        Ok(())
     }
 
     /// Simulates `scenario`, and judges it. `selector` is the words that pick it on a command line.
@@ -97,8 +117,11 @@ impl Target {
         pair: Pair,
         selector: &[&str],
     ) -> Result<Run, Breakdown> {
-        let history = self.play(scenario, pair)?;
+        let mut history = self.play(scenario, pair)?;
         let judgement = judge(&history);
+        if judgement.verdict > Verdict::Pass {
+            self.transcribe(scenario, &mut history)?;
+        }
         Ok(Run::new(history, judgement, self.command("sim", selector, pair)))
     }
 

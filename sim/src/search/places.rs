@@ -43,8 +43,11 @@ fn messages(story: &[Event], events: &[Event]) -> Vec<u32> {
     // which is when its call ends, unless a fault holds it.
     let mut open = Vec::new();
     let count = |event: &Event| match event.what {
-        What::CallSent { call, server, about } => {
-            open.push((call, server, about));
+        // A batch is one message, and a fault that hits it names no key.
+        What::CallSent { call, server, about, batch }
+            if batch.is_none_or(|first| first == call) =>
+        {
+            open.push((call, server, about.filter(|_| batch.is_none())));
             1
         }
         What::CallEnded { call, fate } => {

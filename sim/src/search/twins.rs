@@ -66,13 +66,21 @@ impl Twins {
             let judgement = judge(&history);
             Ok(Run::new(history, judgement, rerun.clone()))
         };
-        Ok(Self {
+        let mut twins = Self {
             healthy: run("healthy", &faultless, notifier)?,
             faulty: run("faulty", &faulty, notifier)?,
             none: run("polling", &faultless, Notifier::None)?,
             workloads: [faultless.clone(), faulty, faultless],
             seed,
-        })
+        };
+        let differ = !twins.compare().differences.is_empty();
+        let runs = [&mut twins.healthy, &mut twins.faulty, &mut twins.none];
+        for (run, workload) in runs.into_iter().zip(&twins.workloads) {
+            if differ || run.judgement.verdict > Verdict::Pass {
+                target.transcribe(workload, &mut run.history)?;
+            }
+        }
+        Ok(twins)
     }
 
     /// Compares who ran, what each client got, and when the faulty twin's clients got it.

@@ -8,7 +8,7 @@ use tokio::io::DuplexStream;
 
 #[cfg(feature = "real-postgres")]
 use super::real_postgres::{self, RealPostgres};
-use super::{Breakdown, DEFAULT_TICK, postgres};
+use super::{Breakdown, DEFAULT_TICK, SHARED_NAME, postgres};
 use crate::history::{RequestId, WorldKind};
 use crate::profile::Layout;
 use crate::scenario::Scenario;
@@ -145,6 +145,27 @@ impl Server {
             }
             #[cfg(feature = "real-postgres")]
             Self::Real { server, .. } => server.unlock(),
+        }
+    }
+
+    pub fn lock_row(&self, identity: [u8; 32]) -> io::Result<()> {
+        match self {
+            Self::Model(_) => Err(io::Error::other("a row's lock needs a real Postgres")),
+            #[cfg(feature = "real-postgres")]
+            Self::Real { server, .. } => {
+                server.lock(tables::lock_row(SHARED_NAME, identity));
+                Ok(())
+            }
+        }
+    }
+
+    pub fn set_corrupt(&self, identity: [u8; 32], is_corrupt: bool) -> io::Result<()> {
+        match self {
+            Self::Model(_) => Err(io::Error::other("a corrupt record needs a real Postgres")),
+            #[cfg(feature = "real-postgres")]
+            Self::Real { server, .. } => {
+                server.query(&tables::set_corrupt(SHARED_NAME, identity, is_corrupt)).map(drop)
+            }
         }
     }
 

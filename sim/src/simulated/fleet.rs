@@ -173,6 +173,9 @@ impl World for Fleet {
                 self.valkey.start();
             }
             (Lock | Unlock, _) => self.postgres.set_locked(action == Lock),
+            (LockRow(identity), _) => self.postgres.lock_row(identity)?,
+            (Corrupt(identity), _) => self.postgres.set_corrupt(identity, true)?,
+            (Repair(identity), _) => self.postgres.set_corrupt(identity, false)?,
             (Fill | MakeRoom, _) => self.valkey.set_full(action == Fill),
             (FailOver, _) => self.valkey.fail_over(),
             (DetachReplica, Database::Postgres) => self.postgres.detach_replica().await?,

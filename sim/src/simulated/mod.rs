@@ -67,6 +67,26 @@ pub fn play_on(
     pair: Pair,
     implementation: &Implementation,
 ) -> Result<History, Breakdown> {
+    simulate(postgres, scenario, pair, implementation, true)
+}
+
+/// The same events, with no transcript, which is quicker.
+pub fn play_without_transcript(
+    postgres: &Postgres,
+    scenario: &Scenario,
+    pair: Pair,
+    implementation: &Implementation,
+) -> Result<History, Breakdown> {
+    simulate(postgres, scenario, pair, implementation, false)
+}
+
+fn simulate(
+    postgres: &Postgres,
+    scenario: &Scenario,
+    pair: Pair,
+    implementation: &Implementation,
+    transcribes: bool,
+) -> Result<History, Breakdown> {
     let panics = panics::Watch::start();
     let mut sim = network(scenario);
     let config = Config {
@@ -86,15 +106,15 @@ pub fn play_on(
     };
     let profile = &implementation.profile;
     let server = postgres.server(scenario, &config, profile.layout).map_err(broke)?;
-    // A message takes a tick at most, and tokio rounds a timer up to the next millisecond.
-    let grain = scenario.tick.unwrap_or(DEFAULT_TICK) + Duration::from_millis(1);
+    // tokio rounds a timer up to the next millisecond.
+    let grain = longest_latency(scenario) + Duration::from_millis(1);
     let precision = Precision { hop: grain + server.commit_time() / 2, clock: grain };
     let setup = scenario.setup(std::slice::from_ref(profile), pair, postgres.world(), precision);
     let new_host =
         |id| Host::new(id, scenario.seed.unwrap_or(0), config.clone(), implementation.clone());
     let hosts: Vec<Arc<Host>> = (1..=scenario.fleet_size()).map(new_host).collect();
 
-    // The harness steps first in each tick, so it never sees an effect before its cause.
+    // Without jitter the harness steps first in each tick, so it sees nothing ahead of its time.
     let history = Rc::new(RefCell::new(None));
     let harness = harness(
         scenario.clone(),
@@ -102,13 +122,16 @@ pub fn play_on(
         server.clone(),
         implementation.in_memory.clone(),
         hosts.clone(),
+        transcribes,
         history.clone(),
     );
     sim.client(HARNESS_HOST, harness);
     for host in &hosts {
         let software = host.clone();
         sim.host(host.name(), move || software.clone().boot());
-        sim.set_link_latency(HARNESS_HOST, host.name(), latency(scenario, host.id));
+        if !scenario.jitter {
+            sim.set_link_latency(HARNESS_HOST, host.name(), latency(scenario, host.id));
+        }
     }
 
     loop {
@@ -130,7 +153,8 @@ pub fn play_on(
 
 /// A turmoil network with no hosts yet, set up as for `scenario`.
 pub fn network(scenario: &Scenario) -> turmoil::Sim<'static> {
-    turmoil::Builder::new()
+    let mut builder = turmoil::Builder::new();
+    builder
         .epoch(SystemTime::UNIX_EPOCH)
         .rng_seed(scenario.seed.unwrap_or(0))
         .tick_duration(scenario.tick.unwrap_or(DEFAULT_TICK))
@@ -140,8 +164,20 @@ pub fn network(scenario: &Scenario) -> turmoil::Sim<'static> {
         .simulation_duration(Duration::MAX)
         // turmoil panics when a backlog or the ports run out.
         .tcp_capacity(1 << 16)
-        .ephemeral_ports(10_000..=u16::MAX)
-        .build()
+        .ephemeral_ports(10_000..=u16::MAX);
+    if scenario.jitter {
+        builder.enable_random_order().max_message_latency(longest_latency(scenario));
+    }
+    let sim = builder.build();
+    // Latencies are exponential. At this rate about a third of them are over half the longest.
+    sim.set_message_latency_curve(2.0);
+    sim
+}
+
+/// This also bounds how early a server's timer can seem. A host that steps after another gets its
+/// messages up to a tick ahead of their time, and with jitter that can happen both ways.
+fn longest_latency(scenario: &Scenario) -> Duration {
+    scenario.tick.unwrap_or(DEFAULT_TICK) * if scenario.jitter { 2 } else { 1 }
 }
 
 /// A seed puts some servers a tick further away. Latency is the same for every message of a link,
@@ -157,9 +193,13 @@ async fn harness(
     postgres: choice::Server,
     in_memory: InMemory,
     hosts: Vec<Arc<Host>>,
+    transcribes: bool,
     history: Rc<RefCell<Option<History>>>,
 ) -> turmoil::Result {
     let stage = Stage::new(setup.pair);
+    if !transcribes {
+        stage.faults.keep_no_transcript();
+    }
     let has_own_layout = setup.server(1).layout == Layout::Own;
     if has_own_layout {
         stage.faults.search_for_keys();

@@ -38,3 +38,28 @@ pub fn lock_all_but(work_table: &str) -> String {
         END $$"
     )
 }
+
+/// Begins a transaction that locks the row of `identity`, or inserts one. It must be rolled back.
+pub fn lock_row(table: &str, identity: [u8; 32]) -> String {
+    let identity = hex::encode(identity);
+    format!(
+        "BEGIN; INSERT INTO {table} (identity, fingerprint, expires_at)
+            VALUES ('\\x{identity}', '', '-infinity')
+            ON CONFLICT (identity) DO UPDATE SET token = NULL WHERE false"
+    )
+}
+
+/// Puts the stored headers of `identity` inside an object, where a list of pairs belongs, or takes
+/// them out again. A completed row is locked only to be replaced, so neither waits for one.
+pub fn set_corrupt(table: &str, identity: [u8; 32], is_corrupt: bool) -> String {
+    let identity = hex::encode(identity);
+    let (was, headers) = match is_corrupt {
+        true => ("array", "jsonb_build_object('corrupt', headers)"),
+        false => ("object", "headers -> 'corrupt'"),
+    };
+    format!(
+        "UPDATE {table} SET headers = {headers} WHERE identity = (
+            SELECT identity FROM {table} WHERE identity = '\\x{identity}'
+            AND jsonb_typeof(headers) = '{was}' FOR UPDATE SKIP LOCKED)"
+    )
+}

@@ -51,7 +51,8 @@ named! {
         HangPublish = "hang-publish",
         /// Store calls take longer, by `by`.
         SlowStore = "slow-store",
-        /// The store takes one call every `by`, from all servers together, and the rest queue.
+        /// The store takes one call every `by`, from all servers together, and the rest queue. Each key of
+        /// a batch is a call.
         LimitCapacity = "limit-capacity",
         /// A store call is discarded, and its connection closed.
         CutBeforeWrite = "cut-before-write",
@@ -69,6 +70,10 @@ named! {
         ForgetScripts = "forget-scripts",
         /// Another session holds an exclusive lock on the store's table. Postgres only.
         LockTable = "lock-table",
+        /// An open transaction has locked the row of `key_of`, or is inserting it. Postgres only.
+        LockRow = "lock-row",
+        /// The stored response of `key_of` has headers that cannot be read. Postgres only.
+        CorruptRecord = "corrupt-record",
         /// The store is at `maxmemory`, and evicts nothing. Valkey only.
         FillStore = "fill-store",
         /// The address leads to a new primary, and open connections stay on the old one, which is
@@ -183,6 +188,16 @@ impl FaultKind {
         )
     }
 
+    /// Whether it acts on one record in the store, and so should leave other keys alone.
+    pub fn acts_on_a_record(self) -> bool {
+        matches!(self, Self::LockRow | Self::CorruptRecord)
+    }
+
+    /// Whether it has a use for `key_of`.
+    pub fn names_a_key(self) -> bool {
+        self.acts_on_a_record() || matches!(self, Self::ForgeEarly | Self::FloodNotifications)
+    }
+
     /// Whether it shuts a database down.
     pub fn stops_database(self) -> bool {
         matches!(self, Self::StopDatabase | Self::RestartDatabase | Self::WipeDatabase)
@@ -202,7 +217,7 @@ impl FaultKind {
     pub fn only_database(self) -> Option<Database> {
         use FaultKind::*;
         match self {
-            SerializationFailure | LockTable => Some(Database::Postgres),
+            SerializationFailure | LockTable | LockRow | CorruptRecord => Some(Database::Postgres),
             ForgetScripts | FillStore | WipeDatabase => Some(Database::Valkey),
             _ => None,
         }
@@ -251,7 +266,7 @@ pub struct Fault {
     /// The database that it acts on. If left out, the store; for `fail-over`, each one in use.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub database: Option<Database>,
-    /// The request whose key a forged notification names.
+    /// The request whose key a forged notification names, or whose record is locked or corrupted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key_of: Option<String>,
     /// Leaves the messages that it acts on alone until this one, counted from 1.

@@ -55,6 +55,8 @@ named! {
         ShedsLoad = "sheds-load",
         /// A server's connections stay within its limit, counted at the database.
         BoundedConnections = "bounded-connections",
+        /// One key's locked or unreadable record neither holds up nor fails a request with another key.
+        KeyIndependence = "key-independence",
         /// No server exits, panics or leaks, and all serve again once faults end.
         Survives = "survives",
         /// A scenario plays out as its own `expect` steps say, and has no second run that it forbids.

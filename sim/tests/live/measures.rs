@@ -7,6 +7,7 @@ use crate::desk::{Desk, IDEMLAB, VALKEY_ALONE, assert_says, trial};
 pub fn trials() -> Vec<Trial> {
     vec![
         trial("measures::bench_puts_a_subject_beside_the_reference", &[], bench),
+        trial("measures::bench_keeps_its_figures_when_a_phase_fails", &[], failed_phase),
         trial("measures::a_short_soak_breaks_no_rule", &[], soak),
     ]
 }
@@ -22,6 +23,19 @@ fn bench(desk: &Desk) {
     let [p50, p99] = ["p50", "p99"].map(|rank| reference["wake_ms"][rank].as_f64().unwrap());
     assert!(0.0 < p50 && p50 <= p99);
     assert!(mine["wake_ms"]["p50"].is_null(), "its duplicates do not wait");
+    let lead = ["lowest", "ratio", "highest"].map(|key| mine["lead"][key].as_f64().unwrap());
+    assert!(lead.is_sorted() && lead[0] > 0.0, "{lead:?}");
+}
+
+/// The profile says that duplicates wait, and they do not.
+fn failed_phase(desk: &Desk) {
+    desk.profile(&[IDEMLAB, "serve", "--mutant", "rejects"], "");
+    let report = desk.json(2, &[&["bench", "--profile", "idemlab.toml"], &VALKEY_ALONE]);
+    let [reference, mine] = &report["results"].as_array().unwrap()[..] else { panic!("{report}") };
+    assert!(reference["wake_ms"]["p50"].is_f64() && mine["keys_per_second"].is_f64(), "{report}");
+    assert_says(mine["failures"][0].as_str().unwrap(), &["of 160 duplicates"]);
+    let page = std::fs::read_to_string(desk.path("reports/latest/side-by-side.md")).unwrap();
+    assert_says(&page, &["failed", " times ("]);
 }
 
 fn soak(desk: &Desk) {

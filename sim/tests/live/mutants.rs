@@ -12,7 +12,18 @@ pub fn trials() -> Vec<Trial> {
         ["unfenced-complete", "fails-open", "no-polling", "failed-run-commits"].map(shrunk),
     );
     trials.push(trial("mutants::another_hash_breaks_the_layout", &[], another_hash));
+    trials.push(trial("mutants::batches_deadlock_only_out_of_order", &[], batches));
     trials
+}
+
+fn batches(desk: &Desk) {
+    let pair = ["--store", "postgres", "--notifier", "none"];
+    desk.json(0, &[&["conform", "batches"], &pair]);
+    let deadlocks = ["conform", "batches/crossed-order", "--mutant", "batch-deadlocks"];
+    // A server's threads take requests that come together in any order, so the orders may not cross.
+    let play = |_| desk.idemlab(&[&deadlocks, &pair, &["--json"]]).output().unwrap();
+    let failed = (0..10).map(play).find(|output| !output.status.success()).expect("no deadlock");
+    assert_eq!(rules(&serde_json::from_slice(&failed.stdout).unwrap())[0], "survives");
 }
 
 /// Only a live run reads the store.

@@ -7,6 +7,8 @@ mod plain;
 mod postgres;
 mod resp;
 
+use std::collections::BTreeSet;
+
 use bytes::{Bytes, BytesMut};
 
 pub use self::resp::Scripts;
@@ -53,8 +55,20 @@ pub struct Request {
     pub scripts_named: Vec<String>,
     /// The hash of the Lua script whose text it carries.
     pub script_sent: Option<String>,
-    /// What it says, for the transcript.
-    pub quote: Quote,
+}
+
+impl Request {
+    /// The one key that it is about. `None` for a batch, too.
+    pub fn key(&self) -> About {
+        self.about.first().copied().filter(|_| self.about.len() == 1)
+    }
+
+    fn name_each_key_once(&mut self) {
+        let mut seen = BTreeSet::new();
+        if self.about.len() > 1 {
+            self.about.retain(|&key| seen.insert(key));
+        }
+    }
 }
 
 /// Whether a request makes an announcement, and so when a publisher fault can act on it.
@@ -180,6 +194,11 @@ pub trait Dialect {
         buffer: &mut BytesMut,
         keys: &mut Keys,
     ) -> Result<Option<Frame>, WireError>;
+
+    /// What the request that was read last says, for the transcript.
+    fn quote_request(&self) -> Quote {
+        Quote::default()
+    }
 
     /// What one frame of a reply says, for the transcript.
     fn quote_reply(&self, frame: &Bytes) -> Option<Quoted>;

@@ -36,6 +36,7 @@ pub struct Quote {
 /// Keeps one run's transcript.
 #[derive(Default)]
 pub struct Transcriber {
+    pub is_off: bool,
     /// The passwords that the harness gave to the subject.
     pub secrets: Vec<String>,
     /// Each source as it was sent, with its place in the transcript and whether it mentions a password.

@@ -4,6 +4,7 @@ mod hold;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::rc::Rc;
 use std::task::Waker;
 use std::time::Duration;
@@ -275,12 +276,13 @@ impl Schedule {
         Hold { schedule: self.clone(), act, until }
     }
 
-    /// Holds a call that was sent at `sent` until a store of limited capacity has done it, and all
-    /// that took their turns before it.
-    pub fn take_turn(&self, act: Act, sent: Instant) -> Hold {
+    /// Holds a message that was sent at `sent` until a store of limited capacity has done its `calls`,
+    /// and all that took their turns before it.
+    pub fn take_turn(&self, act: Act, sent: Instant, calls: u32) -> Hold {
         let mut state = self.state.borrow_mut();
         let busy_until = &mut state.faults[act.fault as usize].busy_until;
-        let done = *busy_until.insert(busy_until.map_or(sent, |it| it.max(sent)) + act.delay);
+        let done =
+            *busy_until.insert(busy_until.map_or(sent, |it| it.max(sent)) + act.delay * calls);
         drop(state);
         self.hold(act, Some(done))
     }
@@ -307,9 +309,9 @@ impl Schedule {
         }
     }
 
-    pub fn next_call(&self) -> CallId {
+    pub fn next_calls(&self, count: usize) -> Range<CallId> {
         let calls = &mut self.state.borrow_mut().calls;
-        std::mem::replace(calls, *calls + 1)
+        std::mem::replace(calls, *calls + count as CallId)..*calls
     }
 
     pub fn next_session(&self) -> SessionId {

@@ -91,6 +91,6 @@ impl Session {
 
     /// The store call that the database is working on, if it is one.
     fn committing_call(&self) -> Option<CallId> {
-        self.open.front()?.call
+        self.open.front()?.calls.clone().next()
     }
 }

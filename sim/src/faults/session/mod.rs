@@ -11,6 +11,7 @@ mod requests;
 
 use std::cell::Cell;
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::rc::Rc;
 use std::task::Waker;
 
@@ -194,7 +195,7 @@ impl Session {
         // A store that is behind has not read these yet, and never will.
         let unread = self.unsent.iter().position(|request| !request.turns.is_empty());
         for request in self.unsent.split_off(unread.unwrap_or(self.unsent.len())) {
-            self.end_call(request.exchange.call, Fate::Discarded);
+            self.end_calls(request.exchange.calls, Fate::Discarded);
         }
     }
 
@@ -205,7 +206,7 @@ impl Session {
         self.paused_commit = None;
         self.queued_reservations.clear();
         while let Some(exchange) = self.open.pop_front() {
-            self.end_call(exchange.call, Fate::ReplyLost);
+            self.end_calls(exchange.calls, Fate::ReplyLost);
         }
         self.discard_requests();
     }
@@ -220,22 +221,20 @@ impl Session {
         self.set_listening(false);
         self.set_aside.clear();
         while let Some(reply) = self.replies.pop_front() {
-            if let Delivery::CallEnds(call, _) = reply.delivery {
-                self.end_call(Some(call), Fate::ReplyLost);
+            if let Delivery::CallsEnd(calls, _) = reply.delivery {
+                self.end_calls(calls, Fate::ReplyLost);
             }
         }
     }
 
     fn discard_requests(&mut self) {
         while let Some(request) = self.unsent.pop_front() {
-            self.end_call(request.exchange.call, Fate::Discarded);
+            self.end_calls(request.exchange.calls, Fate::Discarded);
         }
     }
 
-    fn end_call(&self, call: Option<CallId>, fate: Fate) {
-        if let Some(call) = call {
-            self.record(What::CallEnded { call, fate });
-        }
+    fn end_calls(&self, calls: Range<CallId>, fate: Fate) {
+        calls.for_each(|call| self.record(What::CallEnded { call, fate }));
     }
 
     fn record(&self, what: What) {

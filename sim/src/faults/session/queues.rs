@@ -1,5 +1,7 @@
 //! What a session's queues hold.
 
+use std::ops::Range;
+
 use bytes::Bytes;
 use tokio::time::Instant;
 
@@ -24,7 +26,7 @@ impl Unsent {
     /// Lets go of all that is over, and says whether it can be sent.
     pub fn is_due(&mut self, schedule: &Schedule) -> bool {
         for (act, sent) in self.turns.drain(..) {
-            self.holds.push(schedule.take_turn(act, sent));
+            self.holds.push(schedule.take_turn(act, sent, self.exchange.calls.len().max(1) as u32));
         }
         self.arrives.take_if(|arrives| *arrives <= Instant::now());
         self.holds.are_over() && self.arrives.is_none()
@@ -37,7 +39,8 @@ pub struct Exchange {
     pub role: Role,
     pub about: About,
     pub announces: Announces,
-    pub call: Option<CallId>,
+    /// One for each key, if it is a store call.
+    pub calls: Range<CallId>,
     /// The index of the event under which the transcript has it.
     pub quoted_at: Option<usize>,
     pub is_closed: bool,
@@ -63,7 +66,7 @@ pub struct Undelivered {
 /// What it means that a message reaches the server.
 pub enum Delivery {
     Nothing,
-    CallEnds(CallId, Fate),
+    CallsEnd(Range<CallId>, Fate),
     Listening(bool),
     Notification { about: About, count: u32, forged: bool },
 }

@@ -117,8 +117,9 @@ impl Session {
     }
 
     fn finish(&mut self, exchange: &Exchange, fate: Fate) {
-        if let Some(call) = exchange.call {
-            self.enqueue(Bytes::new(), Holds::default(), Delivery::CallEnds(call, fate));
+        if !exchange.calls.is_empty() {
+            let delivery = Delivery::CallsEnd(exchange.calls.clone(), fate);
+            self.enqueue(Bytes::new(), Holds::default(), delivery);
         }
         self.enqueue(
             Bytes::new(),
@@ -143,7 +144,7 @@ impl Session {
             self.to_server.extend_from_slice(&bytes);
             match delivery {
                 Delivery::Nothing => {}
-                Delivery::CallEnds(call, fate) => self.end_call(Some(call), fate),
+                Delivery::CallsEnd(calls, fate) => self.end_calls(calls, fate),
                 Delivery::Listening(is_listening) => self.set_listening(is_listening),
                 Delivery::Notification { about, count, forged } => {
                     self.record(What::Notified { server: self.server, about, count, forged });

@@ -54,12 +54,12 @@ impl Session {
         } else {
             Role::Housekeeping
         };
-        let about = request.about.first().copied();
+        let about = if is_store_call { request.key() } else { request.about.first().copied() };
         let (is_closed, announces) = (request.is_closed, request.announces);
         let mut exchange = Exchange { role, about, announces, is_closed, ..Exchange::default() };
         let next_event = self.layer.recorder.read(<[_]>::len);
         self.record_sending(&request, &mut exchange);
-        exchange.quoted_at = self.transcribe(&request, next_event);
+        exchange.quoted_at = self.transcribe(next_event);
 
         let (mut holds, mut conditions) = (Holds::default(), Conditions::default());
         let (mut turns, schedule) = (Vec::new(), &self.layer.schedule);
@@ -102,24 +102,35 @@ impl Session {
             self.record(What::SubscribeSent { server });
         }
         if exchange.role >= Role::Read && exchange.role != Role::Unknown {
-            let call = *exchange.call.insert(self.layer.schedule.next_call());
-            self.record(What::CallSent { call, server, about: exchange.about });
+            exchange.calls = self.layer.schedule.next_calls(request.about.len().max(1));
+            let batch = (request.about.len() > 1).then_some(exchange.calls.start);
+            for (index, call) in exchange.calls.clone().enumerate() {
+                let about = request.about.get(index).copied();
+                self.record(What::CallSent { call, server, about, batch });
+            }
         }
         if request.announces == Announces::Always {
             let keys = request.about.iter().copied().map(Some);
             for about in keys.chain(request.about.is_empty().then_some(None)) {
-                self.record(What::Announced { server, about, within: exchange.call });
+                self.record(What::Announced {
+                    server,
+                    about,
+                    within: exchange.calls.clone().next(),
+                });
             }
         }
     }
 
-    /// Quotes `request` under its own event, which is not before `from`. What leaves no event, such as
+    /// Quotes the latest request under its own event, which is not before `from`. What leaves no event, such as
     /// logging in, is not quoted.
-    fn transcribe(&self, request: &Request, from: usize) -> Option<usize> {
+    fn transcribe(&self, from: usize) -> Option<usize> {
+        if self.layer.transcriber.borrow().is_off {
+            return None;
+        }
         let recorder = &self.layer.recorder;
         let is_its_own = |event: &Event| !matches!(event.what, What::FaultBegan { .. });
         let event = from + recorder.read(|events| events[from..].iter().position(is_its_own))?;
-        self.layer.transcriber.borrow_mut().sent(recorder, event, &request.quote);
+        self.layer.transcriber.borrow_mut().sent(recorder, event, &self.dialect.quote_request());
         Some(event)
     }
 

@@ -59,8 +59,16 @@ const RECORDS: &[Rule] = &[
     Takeover,
 ];
 /// The rules that count on a server getting its work done.
-const SERVICE: &[Rule] =
-    &[StoredBeforeAnswer, Unhindered, Deadline, FreesRefused, Resumes, ShedsLoad, Survives];
+const SERVICE: &[Rule] = &[
+    StoredBeforeAnswer,
+    Unhindered,
+    Deadline,
+    FreesRefused,
+    Resumes,
+    ShedsLoad,
+    KeyIndependence,
+    Survives,
+];
 
 impl Kind {
     /// What can make a running server's work on the store fail.

@@ -116,6 +116,7 @@ pub(in crate::judge) struct Hit {
 pub(in crate::judge) struct Call {
     pub sent: Moment,
     pub about: About,
+    pub is_in_batch: bool,
     pub ended: Option<(Moment, Fate)>,
     /// When it and all of its server's earlier calls had ended.
     pub drained: Time,

@@ -105,9 +105,11 @@ impl<'a> Facts<'a> {
     /// `calls` has each call's server, and its place among that server's calls.
     fn note_traffic(&mut self, now: Moment, what: &'a What, calls: &mut Vec<(ServerId, usize)>) {
         match *what {
-            What::CallSent { server, about, .. } => {
+            What::CallSent { server, about, batch, .. } => {
                 calls.push((server, self.of(server).calls.len()));
-                self.of(server).calls.push(Call { sent: now, about, ended: None, drained: NEVER });
+                let is_in_batch = batch.is_some();
+                let call = Call { sent: now, about, is_in_batch, ended: None, drained: NEVER };
+                self.of(server).calls.push(call);
             }
             What::CallEnded { call, fate } => {
                 let (server, place) = calls[call as usize];

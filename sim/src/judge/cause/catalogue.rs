@@ -185,6 +185,12 @@ causes! {
     KeepsAbandonedClaim = "keeps-abandoned-claim", [],
         "A request that was refused left its key held.",
         "A claim that timed out still reached the store, and is not released.";
+    WaitsForAnotherKey = "waits-for-another-key", [],
+        "A request waited for a row that was locked under another key.",
+        "A batch waits for every row that it names, or all calls share one connection. Skip the locked row, and send its call alone.";
+    FailsWithAnotherKey = "fails-with-another-key", [],
+        "A request failed while the only trouble was with another key's record.",
+        "One record's error is given to every call of its batch. Fail that call alone.";
     FalseConflict = "false-conflict", [],
         "A request got a conflict, although nothing was running under its key.",
         "A store error or an old record is taken to mean that the key is held.";

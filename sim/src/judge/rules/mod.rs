@@ -13,6 +13,7 @@ mod frees_refused;
 mod honest_conflict;
 mod isolation;
 mod keeps_response;
+mod key_independence;
 mod key_syntax;
 mod layout;
 mod linearizable;
@@ -41,7 +42,7 @@ use crate::terms::Rule;
 type Checker = for<'c> fn(&'c Case<'c>, &[KeyHistory<'c>], &mut Log);
 
 /// From the particular to the general: where two rules object to one event, the first is told.
-const CHECKERS: [(Rule, Checker); 26] = [
+const CHECKERS: [(Rule, Checker); 27] = [
     (Rule::ExactlyOnce, exactly_once::check),
     (Rule::KeySyntax, key_syntax::check),
     (Rule::FailClosed, fail_closed::check),
@@ -58,6 +59,7 @@ const CHECKERS: [(Rule, Checker); 26] = [
     (Rule::Unhindered, unhindered::check),
     (Rule::HonestConflict, honest_conflict::check),
     (Rule::Linearizable, linearizable::check),
+    (Rule::KeyIndependence, key_independence::check),
     (Rule::Survives, survives::check),
     (Rule::PollBound, poll_bound::check),
     (Rule::Recovery, recovery::check),

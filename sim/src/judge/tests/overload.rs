@@ -108,3 +108,25 @@ fn an_overloaded_store_must_do_useful_work_and_the_rest_be_refused_quickly() {
             .contains("no refusal")
     );
 }
+
+#[test]
+fn one_keys_record_must_not_hold_up_or_fail_another_key() {
+    let promise = "isolates_keys_within = '50ms'";
+    let late = story(
+        "0 a served 1; 100 on-record lock-row a 3000; 200 b sent 1 key=other; 3010 b runs; 3020 b returns 201",
+    );
+    late.holds();
+    late.promising(promise).breaks(Rule::KeyIndependence);
+    late.promising("isolates_keys_within = '3s'").holds();
+    late.promising(promise).and("150 fault hold-calls 1 3000").holds();
+    let prompt = late.promising(promise).but("3010 b runs; 3020", "210 b runs; 220");
+    prompt.holds();
+    assert_eq!(prompt.checks(Rule::KeyIndependence).0, 1);
+
+    let failed = story(
+        "0 a served 1; 100 on-record corrupt-record a 3000; 200 b sent 1 key=other; 210 b gets 503",
+    );
+    failed.holds();
+    failed.promising(promise).breaks(Rule::KeyIndependence);
+    failed.promising(promise).but(" key=other", "").holds();
+}

@@ -217,6 +217,12 @@ impl Teller {
                 self.record(until, What::FaultHit { fault, server: 1, about: None });
                 return self.record(until, What::FaultEnded { fault });
             }
+            ["on-record", kind, request, until] => {
+                let (fault, about) = (self.fault_count, Some(self.requests[request].0));
+                self.fault(at, kind, "1", None);
+                self.record(at, What::FaultHit { fault, server: 1, about });
+                return self.record(until.parse().unwrap(), What::FaultEnded { fault });
+            }
             ["hits-again", server] => What::FaultHit {
                 fault: self.fault_count - 1,
                 server: server.parse().unwrap(),
@@ -253,7 +259,7 @@ impl Teller {
             }
             [name, "calls", until, fate] => {
                 let ((request, server), call) = (self.requests[name], next(&mut self.call_count));
-                self.record(at, What::CallSent { call, server, about: Some(request) });
+                self.record(at, What::CallSent { call, server, about: Some(request), batch: None });
                 let fate = serde_json::from_value(fate.into()).unwrap();
                 return self.record(until.parse().unwrap(), What::CallEnded { call, fate });
             }

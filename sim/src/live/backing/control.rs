@@ -4,12 +4,13 @@ use super::share::{Place, Share};
 use super::{postgres, replication, valkey};
 use crate::driver::DatabaseControl;
 use crate::live::{LiveError, databases};
+use crate::subject::tables;
 use crate::terms::Database;
 
 /// What faults have set up, and the run's end takes down.
 #[derive(Default)]
 pub(super) struct Leftovers {
-    /// The session that holds the lock on the tables.
+    /// The session that holds the lock on the tables, or on a row.
     lock: Option<tokio_postgres::Client>,
     /// Former primaries, which keep their connections.
     demoted: Vec<databases::Database>,
@@ -49,13 +50,23 @@ impl Share {
                 }
                 self.own(database)?.start_async().await?;
             }
-            Lock => {
-                let session = postgres::lock_tables(&address, &self.name).await?;
+            Lock | LockRow(_) => {
+                let sql = match action {
+                    LockRow(identity) => tables::lock_row(&self.name, identity),
+                    _ => tables::lock_all_but(&tables::work_table(&self.name)),
+                };
+                let session = postgres::lock(&address, &sql).await?;
                 self.leftovers.borrow_mut().lock = Some(session);
             }
             Unlock => {
                 let session = self.leftovers.borrow_mut().lock.take();
-                postgres::unlock_tables(session.expect("the lock was taken")).await?;
+                postgres::unlock(session.expect("the lock was taken")).await?;
+            }
+            Corrupt(identity) => {
+                postgres::set_corrupt(&address, &self.name, identity, true).await?
+            }
+            Repair(identity) => {
+                postgres::set_corrupt(&address, &self.name, identity, false).await?
             }
             Fill | MakeRoom => {
                 self.own(database)?;

@@ -96,16 +96,24 @@ pub(super) async fn committed_work(
     Ok(rows.iter().filter_map(|row| row.get::<_, i64>(0).try_into().ok()).collect())
 }
 
-/// Locks the store's tables in the database of the run called `name`, for as long as the session lasts.
-pub(super) async fn lock_tables(address: &Address, name: &str) -> Result<Client, LiveError> {
-    let sql = &tables::lock_all_but(&tables::work_table(name));
+/// Runs `sql`, which begins a transaction and takes locks, and keeps those while the session lasts.
+pub(super) async fn lock(address: &Address, sql: &str) -> Result<Client, LiveError> {
     let session = connect(address).await?;
-    session.batch_execute(sql).await.map_err(failed("lock the tables"))?;
+    session.batch_execute(sql).await.map_err(failed("take the fault's lock"))?;
     Ok(session)
 }
 
-pub(super) async fn unlock_tables(session: Client) -> Result<(), LiveError> {
-    session.batch_execute("COMMIT").await.map_err(failed("unlock the tables"))
+pub(super) async fn unlock(session: Client) -> Result<(), LiveError> {
+    session.batch_execute("ROLLBACK").await.map_err(failed("give up the fault's lock"))
+}
+
+pub(super) async fn set_corrupt(
+    address: &Address,
+    table: &str,
+    identity: [u8; 32],
+    is_corrupt: bool,
+) -> Result<(), LiveError> {
+    execute(address, "change a record", &tables::set_corrupt(table, identity, is_corrupt)).await
 }
 
 /// Keeps a copy of the tables, for as long as the session lasts.

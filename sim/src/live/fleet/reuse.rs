@@ -47,6 +47,7 @@ fn is_reversible(kind: FaultKind) -> bool {
     kind.site() <= Site::Store
         || kind.site() == Site::Clock
         || kind.sends_sigterm()
+        || kind.acts_on_a_record()
         || matches!(kind, LockTable | FillStore | StopDatabase | RestartDatabase)
         || matches!(kind, KillServer | RestartServer | PauseServer)
 }

@@ -103,7 +103,7 @@ fn the_verdict_says_how_many_promises_it_leaves_out() {
     let section = few.split("\n\n").find(|it| it.starts_with("NOT TESTED")).unwrap();
     assert_eq!(section.lines().count(), 2, "{few}");
     assert_in_order(&few, &["No selected scenario checks stored-before-answer, ", "survives.\n"]);
-    assert!(few.ends_with("No rule was broken in 1 run. 25 of 26 promises were not tested.\n"));
+    assert!(few.ends_with("No rule was broken in 1 run. 26 of 27 promises were not tested.\n"));
 }
 
 #[test]

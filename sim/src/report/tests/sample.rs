@@ -40,7 +40,7 @@ pub fn passed(scenario: &str) -> Run {
         (780, What::End),
     ];
     for (call, at) in (0..).zip([12, 62, 162, 362, 762]) {
-        events.push((at, What::CallSent { call, server: 2, about: Some(0) }));
+        events.push((at, What::CallSent { call, server: 2, about: Some(0), batch: None }));
         events.push((at + 1, What::CallEnded { call, fate: Fate::Replied }));
     }
     let mut run = run(scenario, events);
@@ -106,7 +106,7 @@ pub fn hostile() -> Run {
     run.history.events.insert(8, Event { at: Duration::from_millis(600), what: crash });
     run.history.setup.about = text();
     run.history.setup.servers[0].subject = text();
-    let call = What::CallSent { call: 0, server: 1, about: Some(0) };
+    let call = What::CallSent { call: 0, server: 1, about: Some(0), batch: None };
     run.history.events.insert(8, Event { at: Duration::from_millis(600), what: call });
     run.history.transcript.sources.push(text());
     let statement = Statement { source: Some(0), values: text(), reply: text() };

@@ -87,10 +87,8 @@ pub(super) fn check_fault(fault: &Fault) -> Result<(), String> {
     let kind = fault.kind;
     let counts = [fault.nth, fault.at_message, fault.times];
     ensure(!counts.contains(&Some(0)), "`nth`, `at_message` and `times` count from 1")?;
-    ensure(
-        kind != FaultKind::ForgeEarly || fault.key_of.is_some(),
-        "`forge-early` needs `key_of`",
-    )?;
+    let needs_a_key = kind == FaultKind::ForgeEarly || kind.acts_on_a_record();
+    ensure(!needs_a_key || fault.key_of.is_some(), format!("`{kind}` needs `key_of`"))?;
     if kind.site() == Site::Database {
         ensure(fault.on.is_none(), format!("`{kind}` acts on every server, so it takes no `on`"))?;
     } else {

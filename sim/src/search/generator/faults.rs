@@ -21,7 +21,9 @@ pub fn notifier_kinds(draw: &mut Draw) -> Vec<FaultKind> {
 }
 
 fn kinds(draw: &mut Draw, is_allowed: fn(FaultKind) -> bool) -> Vec<FaultKind> {
-    let allowed = Vec::from_iter(FaultKind::ALL.iter().copied().filter(|&kind| is_allowed(kind)));
+    // The seeds with bursts have those, since only there does one record have neighbours.
+    let is_allowed = |&kind: &FaultKind| is_allowed(kind) && !kind.acts_on_a_record();
+    let allowed = Vec::from_iter(FaultKind::ALL.iter().copied().filter(is_allowed));
     (0..draw.within(1..=4)).map(|_| *draw.one_of(&allowed)).collect()
 }
 

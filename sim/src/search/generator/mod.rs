@@ -4,6 +4,7 @@
 //! a key's. Each seed uses only a few kinds of fault, so that one kind cannot mask another.
 
 mod bodies;
+mod bursts;
 mod faults;
 mod load;
 mod overlaps;
@@ -14,7 +15,7 @@ mod workload;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use rand::seq::IndexedRandom;
+use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -33,11 +34,18 @@ const LATE_POLLS: [Millis; 3] = [350, 750, 1_550];
 /// How many seeds commit work with its record, where that can be done.
 const PERCENT_EXACTLY_ONCE: u32 = 30;
 
+const PERCENT_WITH_JITTER: u32 = 25;
+
 /// The scenario of `seed`, less the steps that `fleet`, `pair` or `world` has no use for.
 pub fn generate(seed: u64, fleet: &[Profile], pair: Pair, world: WorldKind) -> Scenario {
     let under_load = load::draw(seed, pair);
     if let Some(scenario) = under_load.filter(|it| it.obstacle(fleet, pair, world).is_none()) {
         return scenario;
+    }
+    let is_playable = |step: &Step| step.obstacle(fleet, pair, world).is_none();
+    let jitter = Draw::new(seed, 30).percent(PERCENT_WITH_JITTER);
+    if let Some((plan, requests, faults)) = bursts::draw(seed) {
+        return Scenario { jitter, ..plan.into_scenario(seed, requests, faults, is_playable) };
     }
     let mut draw = Draw::new(seed, 0);
     let kinds = faults::any_kinds(&mut draw);
@@ -53,13 +61,13 @@ pub fn generate(seed: u64, fleet: &[Profile], pair: Pair, world: WorldKind) -> S
         outages.for_each(|(_, fault)| fault.database = Some(pair.store));
     }
     // Overlapping faults are added only to seeds that already have a fault beyond the notifier.
-    if kinds.iter().any(|kind| !kind.is_notifier_fault()) && draw.percent(40) {
+    if kinds.iter().any(|kind| !kind.is_notifier_fault()) && draw.percent(44) {
         faults.extend(overlaps::place(&mut draw, &plan, &requests, pair));
     }
     wakes::add(seed, &plan, &mut requests, &mut faults);
     bodies::vary(seed, &mut requests, fleet);
-    let mut scenario = plan
-        .into_scenario(seed, requests, faults, |step| step.obstacle(fleet, pair, world).is_none());
+    let mut scenario =
+        Scenario { jitter, ..plan.into_scenario(seed, requests, faults, is_playable) };
     // A stream of its own leaves the rest of the scenario the same in every world.
     if Draw::new(seed, 9).percent(PERCENT_EXACTLY_ONCE) {
         scenario.settings.exactly_once = true;
@@ -106,9 +114,13 @@ impl Plan {
         settings.connections = draw.pick(&[(85, Connections::Address), (15, Connections::Given)]);
         // A listener may take 10 s to come back, so a run that is to see it has to go on for longer.
         let long = if faults.iter().any(|kind| kind.site() == Site::Listener) { 12 } else { 0 };
+        // A takeover races the late writes of a short lease, and a coarse tick lets few orders of them
+        // happen. Fine ticks are dear, so they go to the runs that are also over soon.
+        let has_close_races = lease <= 700 && (1..=1_200).contains(&wait) && long == 0;
+        let coarse = if has_close_races { 7 } else { 70 };
         Self {
             servers: draw.pick(&[(2, 2), (1, 3)]),
-            tick: draw.pick(&[(1, 1), (2, 2), (7, 5), (70, 10)]),
+            tick: draw.pick(&[(1, 1), (2, 2), (7, 5), (coarse, 10)]),
             span: draw.pick(&[(5, 3_000), (3, 6_000), (long, 16_000)]),
             settings,
         }
@@ -204,6 +216,10 @@ impl Draw {
             .expect("some weight is above zero")
             .1
             .clone()
+    }
+
+    pub fn shuffle<T>(&mut self, items: &mut [T]) {
+        items.shuffle(&mut self.0);
     }
 
     pub fn one_of<'a, T>(&mut self, choices: &'a [T]) -> &'a T {

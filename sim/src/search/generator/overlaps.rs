@@ -17,7 +17,7 @@ pub fn place(draw: &mut Draw, plan: &Plan, requests: &[Timed], pair: Pair) -> Ve
         FaultKind::PauseServer => 3,
         FaultKind::TerminateServer => 1,
         FaultKind::WipeDatabase => 0,
-        _ if !kind.applies_to(pair) => 0,
+        _ if !kind.applies_to(pair) || kind.acts_on_a_record() => 0,
         _ if kind.site() == Site::Database => 1,
         _ if kind.site() == Site::Store => 3,
         _ => 0,

@@ -150,7 +150,8 @@ impl Shrinker<'_> {
     }
 
     pub(super) fn simplify_frame(&mut self) -> Result<(), Breakdown> {
-        let changes: [fn(&mut Scenario); 7] = [
+        let changes: [fn(&mut Scenario); 8] = [
+            |frame| frame.jitter = false,
             |frame| frame.latency = None,
             |frame| frame.servers = None,
             |frame| frame.settings.renew = false,

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::statement::{Action, MAX_NAME, Statement};
 use super::table::{Ends, Response, Row, Table, Timestamp};
 use super::values::Datum::{self, Array, Bool, Bytea, Int2, Int4, Int8, Null, Text, Void};
-use super::{SqlError, jsonb};
+use super::{SqlError, batches, jsonb};
 use crate::simulated::switchboard::{Line, Message};
 
 const MAX_PAYLOAD: usize = 7999;
@@ -133,6 +133,12 @@ fn act_on_table(
                 table.renew(id, token, ends(now, *lease, *ttl)?, now),
             )
         }
+        (Action::ClaimBatch, [columns @ .., Int8(lease), Int8(ttl)]) => StatementResult::selected(
+            batches::claim(table, columns, ends(now, *lease, *ttl)?, now)?,
+        ),
+        (Action::UpdateBatch, [columns @ .., Int8(lease), Int8(ttl)]) => StatementResult::selected(
+            batches::update(table, columns, ends(now, *lease, *ttl)?, now)?,
+        ),
         (Action::DeleteExpired, [Bytea(after), Int8(limit)]) => {
             // Whether real Postgres objects to one depends on the query plan.
             let negative = |_| SqlError::unsupported("a negative limit");
@@ -144,7 +150,7 @@ fn act_on_table(
     })
 }
 
-fn claim_row(obstacle: Option<&Row>) -> Vec<Datum> {
+pub(super) fn claim_row(obstacle: Option<&Row>) -> Vec<Datum> {
     let Some(row) = obstacle else {
         return vec![Bool(true), Null, Null, Null, Null];
     };

@@ -9,6 +9,7 @@
 //! inside a statement: those are tested on real Postgres. Parameters must be binary and not NULL,
 //! and no notices are sent.
 
+mod batches;
 mod database;
 mod jsonb;
 mod session;

@@ -5,17 +5,22 @@
 use std::sync::LazyLock;
 
 use super::SqlError;
-use super::values::Type::{self, Bool, Bytea, Int2, Int4, Int8, Text, TextArray, Void};
+use super::values::Type::{
+    self, Bool, Bytea, ByteaArray, Int2, Int2Array, Int4, Int8, Text, TextArray, Void,
+};
 
 /// Postgres cuts a longer table or channel name to this many bytes.
 pub(super) const MAX_NAME: usize = 63;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Those that need the table come first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd)]
 pub(super) enum Action {
     Claim,
     Complete,
     Release,
     Renew,
+    ClaimBatch,
+    UpdateBatch,
     DeleteExpired,
     CreateTable,
     Notify,
@@ -47,6 +52,19 @@ const KNOWN: &[Known] = &[
         .taking(&[Bytea, Text, Int2, Text, Bytea]),
     Known::new(Action::Release, include_str!("sql/release.sql")).taking(&[Bytea, Text]),
     Known::new(Action::Renew, include_str!("sql/renew.sql")).taking(&[Bytea, Text, Int8, Int8]),
+    Known::new(Action::ClaimBatch, include_str!("sql/claim_batch.sql"))
+        .taking(&[ByteaArray, ByteaArray, TextArray, Int8, Int8])
+        .giving(&[
+            ("claimed", Bool),
+            ("fingerprint", Bytea),
+            ("status", Int2),
+            ("headers", Text),
+            ("body", Bytea),
+            ("identity", Bytea),
+        ]),
+    Known::new(Action::UpdateBatch, include_str!("sql/update_batch.sql"))
+        .taking(&[ByteaArray, TextArray, TextArray, Int2Array, TextArray, ByteaArray, Int8, Int8])
+        .giving(&[("identity", Bytea)]),
     Known::new(Action::DeleteExpired, include_str!("sql/delete_expired.sql"))
         .taking(&[Bytea, Int8])
         .giving(&[("identity", Bytea)]),
@@ -92,8 +110,7 @@ pub(super) struct Statement {
 
 impl Statement {
     pub(super) fn uses_table(&self) -> bool {
-        use Action::{Claim, Complete, DeleteExpired, Release, Renew};
-        matches!(self.known.action, Claim | Complete | Release | Renew | DeleteExpired)
+        self.known.action <= Action::DeleteExpired
     }
 
     pub(super) fn recognise(sql: &str) -> Result<Self, SqlError> {

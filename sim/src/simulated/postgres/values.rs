@@ -1,9 +1,9 @@
 //! The few SQL types that the known statements take and give, and their wire formats.
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 
 use super::SqlError;
-use crate::wire::postgres::{Bind, Format};
+use crate::wire::postgres::{Bind, Format, array_elements};
 
 /// A type, numbered by its OID.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,6 +14,8 @@ pub(super) enum Type {
     Int2 = 21,
     Int4 = 23,
     Text = 25,
+    ByteaArray = 1001,
+    Int2Array = 1005,
     TextArray = 1009,
     Void = 2278,
 }
@@ -75,12 +77,9 @@ fn decode(kind: Type, bytes: Option<&[u8]>) -> Result<Datum, SqlError> {
         Type::Int2 => bytes.try_into().ok().map(i16::from_be_bytes).map(Datum::Int2),
         Type::Int8 => bytes.try_into().ok().map(i64::from_be_bytes).map(Datum::Int8),
         Type::Text => return text(bytes),
-        Type::TextArray => match elements(bytes) {
-            Some(items) => {
-                Some(Datum::Array(items.into_iter().map(text).collect::<Result<_, _>>()?))
-            }
-            None => None,
-        },
+        Type::ByteaArray => array(Type::Bytea, bytes)?,
+        Type::Int2Array => array(Type::Int2, bytes)?,
+        Type::TextArray => array(Type::Text, bytes)?,
         Type::Bool | Type::Int4 | Type::Void => None,
     };
     datum.ok_or_else(|| SqlError::new("22P03", "incorrect binary data format in bind parameter"))
@@ -98,15 +97,8 @@ fn text(bytes: &[u8]) -> Result<Datum, SqlError> {
     }
 }
 
-/// The elements of a binary array with no NULL in it.
-fn elements(mut array: &[u8]) -> Option<Vec<&[u8]>> {
-    let dimensions = array.try_get_u32().ok()? as usize;
-    // Flags and the element type, then a size and a lower bound for each dimension.
-    array = array.get(dimensions.checked_add(1)?.checked_mul(8)?..)?;
-    let mut elements = Vec::new();
-    while !array.is_empty() {
-        let length = array.try_get_u32().ok()? as usize;
-        elements.push(array.split_off(..length)?);
-    }
-    Some(elements)
+fn array(kind: Type, bytes: &[u8]) -> Result<Option<Datum>, SqlError> {
+    let Some(elements) = array_elements(bytes) else { return Ok(None) };
+    let elements = elements.into_iter().map(|element| decode(kind, element));
+    Ok(Some(Datum::Array(elements.collect::<Result<_, _>>()?)))
 }

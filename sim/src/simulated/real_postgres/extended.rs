@@ -1,6 +1,7 @@
 //! The extended protocol. A `Sync` is sent apart from what it commits, so that this can take time.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use bytes::Bytes;
 
@@ -9,20 +10,32 @@ use super::client::Stream;
 use super::exchange::Until;
 use super::rewrite::rewrite;
 use super::session::Session;
-use super::timeouts::{NAMES, PREFIX};
+use super::timeouts::{NAMES, PREFIX, own_lock_timeout};
 use crate::wire::postgres::{Bind, Frontend, TransactionStatus, encode};
-use crate::wire::sql::{Kind, classify};
+use crate::wire::sql::{Kind, kind_of_prepared};
 
 #[derive(Default)]
 pub struct Pipeline {
     /// After an error, everything up to `Sync` is ignored.
     pub has_failed: bool,
-    /// Each prepared statement's kind, and whether it calls `set_config`.
-    statements: BTreeMap<String, (Kind, bool)>,
-    portals: BTreeMap<String, Kind>,
+    statements: BTreeMap<String, Prepared>,
+    portals: BTreeMap<String, Prepared>,
     /// Not yet sent. Each will have one reply.
     pending: Vec<Bytes>,
     may_have_written: bool,
+}
+
+#[derive(Clone)]
+struct Prepared {
+    kind: Kind,
+    calls_set_config: bool,
+    lock_timeout: Option<Duration>,
+}
+
+impl Prepared {
+    fn unknown(kind: Kind) -> Self {
+        Self { kind, calls_set_config: false, lock_timeout: None }
+    }
 }
 
 impl<S: Stream> Session<'_, S> {
@@ -34,22 +47,30 @@ impl<S: Stream> Session<'_, S> {
                 return self.flush().await;
             }
             Frontend::Execute { portal, .. } => {
-                pipeline.pending.push(raw);
-                let kind = pipeline.portals.get(*portal).cloned();
-                return self.execute(kind.unwrap_or(Kind::Read)).await;
+                let prepared = pipeline.portals.get(*portal).cloned();
+                return self.execute(raw, prepared.unwrap_or(Prepared::unknown(Kind::Read))).await;
             }
             Frontend::Parse { name, sql, parameter_types } => {
-                let kind = classify(sql).next().map_or(Kind::Housekeeping, |(_, kind)| kind);
-                let configures = sql.to_ascii_lowercase().contains("set_config");
-                pipeline.statements.insert((*name).to_owned(), (kind, configures));
-                let sql = rewrite(sql, &mut self.backend.traits);
+                let kind = kind_of_prepared(sql);
+                let calls_set_config = sql.to_ascii_lowercase().contains("set_config");
+                let lock_timeout = own_lock_timeout(sql);
+                let prepared = Prepared { kind, calls_set_config, lock_timeout };
+                pipeline.statements.insert((*name).to_owned(), prepared);
+                let traits = &mut self.backend.traits;
+                let before = (traits.sets_timeouts, traits.invents_settings);
+                let sql = rewrite(sql, traits);
+                // Its one setting is known, so the session need not be asked after each statement.
+                if lock_timeout.is_some() {
+                    (traits.sets_timeouts, traits.invents_settings) = before;
+                }
                 raw = encode::parse_typed(name, &sql, parameter_types);
             }
             Frontend::Bind(bind) => {
                 // SQL's own `PREPARE` can have made it.
                 let statement = pipeline.statements.get(bind.statement).cloned();
-                let (kind, configures) = statement.unwrap_or((Kind::Call, false));
-                pipeline.portals.insert(bind.portal.to_owned(), kind);
+                let prepared = statement.unwrap_or(Prepared::unknown(Kind::Call));
+                let configures = prepared.calls_set_config;
+                pipeline.portals.insert(bind.portal.to_owned(), prepared);
                 if let Some(renamed) = configures.then(|| rename_timeouts(bind)).flatten() {
                     (raw, self.backend.traits.sets_timeouts) = (renamed, true);
                 }
@@ -60,11 +81,24 @@ impl<S: Stream> Session<'_, S> {
         Ok(())
     }
 
-    async fn execute(&mut self, kind: Kind) -> Result<(), End> {
+    async fn execute(&mut self, message: Bytes, prepared: Prepared) -> Result<(), End> {
+        let Prepared { kind, lock_timeout, .. } = prepared;
+        let usual_lock_timeout = self.backend.timeouts.lock;
+        if lock_timeout.is_some() {
+            // The table's lock is taken as the statement is bound, before it sets anything.
+            self.run_pending().await?;
+            if self.pipeline.has_failed {
+                return Ok(());
+            }
+            self.backend.timeouts.lock = lock_timeout;
+            self.backend.traits.sets_timeouts |= self.backend.status != TransactionStatus::Idle;
+        }
+        self.pipeline.pending.push(message);
         if matches!(kind, Kind::Commit { .. }) && self.backend.status == TransactionStatus::Open {
             self.backend.commit_time().await;
         }
         self.run_pending().await?;
+        self.backend.timeouts.lock = usual_lock_timeout;
         if self.pipeline.has_failed {
             return Ok(());
         }

@@ -56,6 +56,16 @@ impl Timeouts {
     }
 }
 
+/// The lock timeout that `sql` sets for its own transaction, if it spells one out. That binds the
+/// very statement that sets it, which is too soon for the harness to ask the session.
+pub fn own_lock_timeout(sql: &str) -> Option<Duration> {
+    let (_, arguments) = sql.split_once("set_config('lock_timeout',")?;
+    let (value, is_local) = arguments.split_once(')')?.0.split_once(',')?;
+    let value = duration(value.trim().strip_prefix('\'')?.strip_suffix('\'')?)?;
+    let sets_no_other = sql.matches("set_config").count() == 1;
+    (is_local.trim() == "true" && sets_no_other && !value.is_zero()).then_some(value)
+}
+
 /// As Postgres reads it: a number, and a unit unless that is milliseconds.
 fn duration(text: &str) -> Option<Duration> {
     let number = text.trim().trim_end_matches(char::is_alphabetic);

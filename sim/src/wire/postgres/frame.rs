@@ -42,6 +42,11 @@ pub struct FrontendFrame {
 }
 
 impl FrontendFrame {
+    /// A message with a type byte, from the [`raw`](Self::raw) bytes of one that was split before.
+    pub fn tagged(raw: Bytes) -> Self {
+        Self { tagged: true, raw }
+    }
+
     /// The type byte, which the messages that open a connection lack.
     pub fn tag(&self) -> Option<u8> {
         self.tagged.then(|| self.raw[0])

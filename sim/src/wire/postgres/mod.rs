@@ -14,12 +14,14 @@
 //! # Ok::<(), idemlab::wire::WireError>(())
 //! ```
 
+mod array;
 mod backend;
 pub mod encode;
 mod frame;
 mod frontend;
 mod reader;
 
+pub use self::array::array_elements;
 pub use backend::{Backend, Column, Report, TransactionStatus};
 pub use frame::{BackendFrame, FrontendFrame, FrontendSplitter, MAX_STARTUP};
 pub use frontend::{Bind, Format, Frontend, Target};

@@ -4,4 +4,4 @@ mod lexer;
 mod statement;
 
 pub use lexer::{Token, tokens};
-pub use statement::{Kind, classify};
+pub use statement::{Kind, classify, kind_of_prepared};

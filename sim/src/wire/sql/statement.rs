@@ -2,6 +2,8 @@
 //!
 //! Where the text leaves that open the statement is a [`Kind::Call`], and the database decides.
 
+use std::cell::RefCell;
+
 use super::lexer::{self, Token};
 
 /// Keywords that a parenthesis can follow, and built-in functions that neither write nor notify.
@@ -49,6 +51,21 @@ impl Kind {
 /// The text and kind of each statement in `sql`.
 pub fn classify(sql: &str) -> impl Iterator<Item = (&str, Kind)> {
     lexer::statements(sql).into_iter().map(|(text, tokens)| (text, kind_of(&tokens)))
+}
+
+/// The kind of the one statement that a `Parse` message holds.
+pub fn kind_of_prepared(sql: &str) -> Kind {
+    /// Every connection prepares the same few. SQL with its values in its text is new each time.
+    const MOST_KEPT: usize = 64;
+    thread_local!(static SEEN: RefCell<Vec<(String, Kind)>> = RefCell::default());
+    SEEN.with_borrow_mut(|seen| {
+        if let Some((_, kind)) = seen.iter().find(|(text, _)| text == sql) {
+            return kind.clone();
+        }
+        let kind = classify(sql).next().map_or(Kind::Housekeeping, |(_, kind)| kind);
+        seen.extend((seen.len() < MOST_KEPT).then(|| (sql.to_owned(), kind.clone())));
+        kind
+    })
 }
 
 fn kind_of(tokens: &[Token]) -> Kind {

@@ -6,9 +6,10 @@ mod sql;
 
 use std::sync::OnceLock;
 
+use idemlab::history::{Event, What};
 use idemlab::judge::Verdict;
 use idemlab::live::databases::Kind;
-use idemlab::report::trace_hash;
+use idemlab::report::{Run, trace_hash};
 use idemlab::scenario;
 use idemlab::search::{Target, pair_of_seed};
 use idemlab::simulated::Postgres;
@@ -18,8 +19,9 @@ use libtest_mimic::Trial;
 use crate::trial::{needing, seeds};
 
 /// Every fault that acts on the database itself, and every way in which a statement is changed.
-const SCENARIOS: [&str; 10] = [
+const SCENARIOS: [&str; 11] = [
     "exactly-once",
+    "batches",
     "core",
     "database/restart-while-waiting",
     "listener/terminated",
@@ -56,8 +58,12 @@ fn scenarios_pass() {
     let pair = Pair { store: Database::Postgres, notifier: Notifier::Postgres };
     for scenario in scenario::select(&SCENARIOS.map(String::from)).unwrap() {
         assert_eq!(target.obstacle(&scenario, pair), None, "{}", scenario.name);
-        let judgement = target.run(&scenario, pair, &[]).unwrap().judgement;
+        let Run { history, judgement, .. } = target.run(&scenario, pair, &[]).unwrap();
         assert_eq!(judgement.verdict, Verdict::Pass, "{}: {judgement:?}", scenario.name);
+        let is_batched =
+            |event: &Event| matches!(event.what, What::CallSent { batch: Some(_), .. });
+        let is_about_batches = scenario.name.starts_with("batches/");
+        assert!(!is_about_batches || history.events.iter().any(is_batched), "{}", scenario.name);
     }
 }
 

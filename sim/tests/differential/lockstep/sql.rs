@@ -5,12 +5,13 @@ use idemlab::simulated::{Postgres, RealPostgres};
 use super::postgres;
 use super::script::{Line, run};
 
-pub const TESTS: [(&str, fn()); 9] = [
+pub const TESTS: [(&str, fn()); 10] = [
     ("the_clock_is_simulated", the_clock_is_simulated),
     ("a_commit_takes_time", a_commit_takes_time),
     ("the_blocked_resume_in_one_order", the_blocked_resume_in_one_order),
     ("a_deadlock_is_broken_on_time", a_deadlock_is_broken_on_time),
     ("timeouts_keep_simulated_time", timeouts_keep_simulated_time),
+    ("a_statement_can_set_its_own_lock_timeout", a_statement_can_set_its_own_lock_timeout),
     ("a_wait_can_be_cancelled", a_wait_can_be_cancelled),
     ("transactions_are_the_real_ones", transactions_are_the_real_ones),
     ("ids_and_randomness_repeat", ids_and_randomness_repeat),
@@ -109,6 +110,19 @@ fn timeouts_keep_simulated_time() {
         (1_020, "b: 2"),
         (1_100, "a: closed"),
     ]);
+}
+
+fn a_statement_can_set_its_own_lock_timeout() {
+    let impatient = "UPDATE t SET v = $1 WHERE id = 1 \
+                     AND (SELECT set_config('lock_timeout', '30ms', true)) IS NOT NULL RETURNING v <- x";
+    let lines = [
+        TABLE,
+        (20, "a", "BEGIN; UPDATE t SET v = 'a'"),
+        (100, "b", impatient),
+        (200, "b", "UPDATE t SET v = $1 WHERE id = 1 RETURNING v <- y"),
+        (500, "a", "ROLLBACK"),
+    ];
+    run(&postgres(), &lines).assert_is(&[(130, "b: 55P03"), (500, "b: y")]);
 }
 
 fn a_wait_can_be_cancelled() {

@@ -41,6 +41,14 @@ pub fn texts(values: &[&str]) -> Parameter {
     parameter(Type::TEXT_ARRAY, values)
 }
 
+pub fn byteas(values: &[Vec<u8>]) -> Parameter {
+    parameter(Type::BYTEA_ARRAY, values)
+}
+
+pub fn int2s(values: &[i16]) -> Parameter {
+    parameter(Type::INT2_ARRAY, values)
+}
+
 pub fn int2(value: i16) -> Parameter {
     parameter(Type::INT2, value)
 }

@@ -4,9 +4,10 @@
 //! an hour.
 
 use rand::Rng;
+use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 
-use super::client::{Flight, Parameter, bytea, int2, int8, sql, text, texts};
+use super::client::{Flight, Parameter, bytea, byteas, int2, int2s, int8, sql, text, texts};
 use crate::trial::pick;
 
 const NOTIFY_EACH: &str = "SELECT pg_notify($1, payload) FROM unnest($2) AS payload";
@@ -22,7 +23,10 @@ const HEADERS: [&str; 4] = [
 pub fn draw(random: &mut ChaCha8Rng) -> Vec<Flight> {
     match random.random_range(0..20) {
         0..13 => {
-            let (name, sql, parameters) = store_statement(random);
+            let (name, sql, parameters) = match random.random_ratio(1, 3) {
+                true => batch(random),
+                false => store_statement(random),
+            };
             sent_either_way(random, name, sql, &parameters)
         }
         13..16 => vec![notify(random)],
@@ -56,6 +60,34 @@ fn store_statement(random: &mut ChaCha8Rng) -> (&'static str, &'static str, Vec<
             ("delete_expired", sql!("delete_expired"), parameters)
         }
     }
+}
+
+fn batch(random: &mut ChaCha8Rng) -> (&'static str, &'static str, Vec<Parameter>) {
+    let mut identities = Vec::from_iter((0..3).map(|byte| vec![byte; 32]));
+    identities.shuffle(random);
+    identities.truncate(random.random_range(2..=3));
+    let lifetimes = [int8(pick(random, &SPANS_MS)), int8(pick(random, &SPANS_MS))];
+    let is_claim = random.random();
+    let mut each =
+        |pool: &[&'static str]| Vec::from_iter(identities.iter().map(|_| pick(random, pool)));
+    let tokens = texts(&each(&["first", "second"]));
+    let repeated = |texts: Vec<&str>, times| {
+        byteas(&Vec::from_iter(texts.iter().map(|it| it.repeat(times).into())))
+    };
+    if is_claim {
+        let columns = [byteas(&identities), repeated(each(&["f", "f", "f", "g"]), 32), tokens];
+        return ("claim_batch", sql!("claim_batch"), [&columns[..], &lifetimes].concat());
+    }
+    let columns = [
+        byteas(&identities),
+        tokens,
+        texts(&each(&["complete", "release", "renew"])),
+        int2s(&vec![201; identities.len()]),
+        texts(&each(&HEADERS)),
+        // The longest body that a batch of claims gives back, and one that is longer.
+        repeated(each(&["", "x", "xy"]), 16_384),
+    ];
+    ("update_batch", sql!("update_batch"), [&columns[..], &lifetimes].concat())
 }
 
 /// A named statement is prepared and closed at random, so some are missing and some made twice.

@@ -14,6 +14,8 @@ pub const CLAIM: &str = include_str!("../../../../src/valkey/scripts/claim.lua")
 const COMPLETE: &str = include_str!("../../../../src/valkey/scripts/complete.lua");
 const RELEASE: &str = include_str!("../../../../src/valkey/scripts/release.lua");
 const RENEW: &str = include_str!("../../../../src/valkey/scripts/renew.lua");
+const CLAIM_BATCH: &str = include_str!("../../../../src/valkey/scripts/claim_batch.lua");
+const UPDATE_BATCH: &str = include_str!("../../../../src/valkey/scripts/update_batch.lua");
 
 /// The store's scripts and their arguments. A word that starts with `$` is drawn by [`fill`].
 const STORE: [(&str, &str); 6] = [
@@ -23,6 +25,12 @@ const STORE: [(&str, &str); 6] = [
     (COMPLETE, "$token 201 [] $bytes"),
     (RELEASE, "$token"),
     (RENEW, "$token $ms $ms"),
+];
+
+const BATCHES: [(&str, &str); 3] = [
+    (CLAIM_BATCH, "$ms $ms 4 $fingerprint $token $fingerprint $token"),
+    (UPDATE_BATCH, "$ms $ms complete $token 201 [] $bytes renew $token 0 0 0"),
+    (UPDATE_BATCH, "$ms $ms release $token 0 0 0 complete $token 201 [] $bytes"),
 ];
 
 const KEY_COMMANDS: &str = "GET $key, SET $key $bytes, set $key $bytes nx px $ms, \
@@ -80,7 +88,11 @@ const ODD_SCRIPTS: [&str; 27] = [
 /// A command for a connection that does not subscribe.
 pub fn draw(random: &mut ChaCha8Rng) -> Words {
     match random.random_range(0..20) {
-        0..8 => {
+        0..2 => {
+            let (script, arguments) = pick(random, &BATCHES);
+            script_call(random, script, &format!("2 $record $record {arguments}"))
+        }
+        2..8 => {
             let (script, arguments) = pick(random, &STORE);
             script_call(random, script, &format!("1 $record {arguments}"))
         }

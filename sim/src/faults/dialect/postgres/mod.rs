@@ -13,9 +13,9 @@ use std::collections::VecDeque;
 use bytes::{Bytes, BytesMut};
 
 use self::pipeline::Pipeline;
-use self::requests::{Batch, RequestReader};
+use self::requests::{Messages, RequestReader};
 use self::rewrite::{Handling, READ_ONLY};
-use super::{Conditions, Dialect, Effects, Frame, Keys, Meaning, Quoted, Request};
+use super::{Conditions, Dialect, Effects, Frame, Keys, Meaning, Quote, Quoted, Request};
 use crate::history::About;
 use crate::wire::WireError;
 use crate::wire::postgres::{Backend, BackendFrame, Report, TransactionStatus};
@@ -24,7 +24,7 @@ use crate::wire::postgres::{Backend, BackendFrame, Report, TransactionStatus};
 pub struct Postgres {
     reader: RequestReader,
     /// Read, and not yet forwarded.
-    batches: VecDeque<Batch>,
+    unsent: VecDeque<Messages>,
     pipeline: Pipeline,
     subscriptions: u32,
     /// A `LISTEN` or `UNLISTEN` is in force only once the server is ready again.
@@ -76,17 +76,17 @@ impl Dialect for Postgres {
         buffer: &mut BytesMut,
         keys: &mut Keys,
     ) -> Result<Option<Request>, WireError> {
-        let Some((request, batch)) = self.reader.read(buffer, keys)? else { return Ok(None) };
+        let Some((request, messages)) = self.reader.read(buffer, keys)? else { return Ok(None) };
         if request.answer.is_none() {
-            self.batches.push_back(batch);
+            self.unsent.push_back(messages);
         }
         Ok(Some(request))
     }
 
     fn forward(&mut self, conditions: Conditions) {
-        let batch = self.batches.pop_front().expect("only what was read is forwarded");
-        let notifies_about = batch.notifies_about;
-        self.pipeline.push(rewrite::steps(batch, &conditions), notifies_about);
+        let messages = self.unsent.pop_front().expect("only what was read is forwarded");
+        let notifies_about = messages.notifies_about;
+        self.pipeline.push(rewrite::steps(messages, &conditions), notifies_about);
     }
 
     fn write(&mut self, out: &mut BytesMut) -> Option<About> {
@@ -147,6 +147,10 @@ impl Dialect for Postgres {
             _ => {}
         }
         Ok(Some(Frame { bytes, meaning, effects }))
+    }
+
+    fn quote_request(&self) -> Quote {
+        self.unsent.back().map(|messages| quotes::request(&messages.list)).unwrap_or_default()
     }
 
     fn quote_reply(&self, frame: &Bytes) -> Option<Quoted> {

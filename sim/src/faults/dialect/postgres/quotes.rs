@@ -2,15 +2,28 @@
 
 use bytes::{Bytes, BytesMut};
 
+use super::requests::Message;
 use crate::faults::quote::{Quote, Quoted};
-use crate::wire::postgres::{Backend, BackendFrame, Bind};
+use crate::wire::postgres::{Backend, BackendFrame, Frontend, FrontendFrame, array_elements};
 
-/// Adds a statement that `bind`, which was read from `raw`, runs.
-pub fn add_bind(quote: &mut Quote, sql: &Bytes, bind: &Bind<'_>, raw: &Bytes) {
-    quote.sources.push(sql.clone());
-    if !bind.parameters.is_empty() {
-        quote.values.push(values(&bind.parameters, raw));
+/// The statements that `messages` run, and their parameters.
+pub fn request(messages: &[Message]) -> Quote {
+    let mut quote = Quote::default();
+    for message in messages {
+        let (Message::Query(raw, _) | Message::Bind(raw, _)) = message else { continue };
+        let frame = FrontendFrame::tagged(raw.clone());
+        match (frame.message(), message) {
+            (Ok(Frontend::Query(sql)), _) => quote.sources.push(raw.slice_ref(sql.as_bytes())),
+            (Ok(Frontend::Bind(bind)), Message::Bind(_, statement)) => {
+                quote.sources.push(statement.sql.clone());
+                if !bind.parameters.is_empty() {
+                    quote.values.push(values(&bind.parameters, raw));
+                }
+            }
+            _ => {}
+        }
     }
+    quote
 }
 
 /// A row, a command's tag or an error.
@@ -28,6 +41,11 @@ pub fn reply(raw: &Bytes) -> Option<Quoted> {
 }
 
 fn values(values: &[Option<&[u8]>], raw: &Bytes) -> Quoted {
-    let quoted = |value: &Option<&[u8]>| value.map(|it| Quoted::Untyped(raw.slice_ref(it)));
-    Quoted::List(values.iter().map(|value| quoted(value).unwrap_or(Quoted::Null)).collect())
+    let untyped =
+        |value: Option<&[u8]>| value.map_or(Quoted::Null, |it| Quoted::Untyped(raw.slice_ref(it)));
+    let quoted = |&value: &Option<&[u8]>| match value.and_then(array_elements) {
+        Some(elements) => Quoted::List(elements.into_iter().map(untyped).collect()),
+        None => untyped(value),
+    };
+    Quoted::List(values.iter().map(quoted).collect())
 }

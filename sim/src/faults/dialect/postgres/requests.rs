@@ -4,18 +4,17 @@ use std::collections::HashMap;
 
 use bytes::{Bytes, BytesMut};
 
-use super::quotes;
 use crate::faults::dialect::{Announces, Request, Role};
 use crate::faults::keys::Keys;
-use crate::history::About;
+use crate::history::{About, RequestId};
 use crate::wire::WireError;
-use crate::wire::postgres::{DECLINE_ENCRYPTION, Frontend, FrontendSplitter};
-use crate::wire::sql::{Kind, classify};
+use crate::wire::postgres::{DECLINE_ENCRYPTION, Frontend, FrontendSplitter, array_elements};
+use crate::wire::sql::{Kind, classify, kind_of_prepared};
 
 /// The messages of one request.
 #[derive(Default)]
-pub struct Batch {
-    pub messages: Vec<Message>,
+pub struct Messages {
+    pub list: Vec<Message>,
     /// What a notification is about, if the database reports one. `None` if the request commits
     /// nothing, or is a plain announcement and so on record already.
     pub notifies_about: Option<About>,
@@ -33,7 +32,7 @@ pub enum Message {
 #[derive(Clone)]
 pub struct Statement {
     pub kind: Kind,
-    sql: Bytes,
+    pub sql: Bytes,
     /// It may switch off the messages in which the database reports notifications.
     pub silences_tracing: bool,
     /// It asks for the setting `transaction_read_only`, as a pool's check of a connection may.
@@ -74,8 +73,8 @@ fn role_of(kind: &Kind) -> Role {
 #[derive(Default)]
 struct Transaction {
     is_block: bool,
-    /// Its key, which its `COMMIT` does not name.
-    about: About,
+    /// The keys of its latest statement that had any. Its `COMMIT` names none.
+    about: Vec<RequestId>,
     uses_store: bool,
     may_have_notified: bool,
 }
@@ -90,7 +89,7 @@ pub struct RequestReader {
     transaction: Transaction,
     /// What has come so far of the next request.
     request: Request,
-    batch: Batch,
+    messages: Messages,
 }
 
 impl RequestReader {
@@ -98,7 +97,7 @@ impl RequestReader {
         &mut self,
         buffer: &mut BytesMut,
         keys: &mut Keys,
-    ) -> Result<Option<(Request, Batch)>, WireError> {
+    ) -> Result<Option<(Request, Messages)>, WireError> {
         while let Some(frame) = self.splitter.split(buffer)? {
             let raw = frame.raw().clone();
             // A message that cannot be read is for the database to refuse.
@@ -110,7 +109,6 @@ impl RequestReader {
                 }
                 Frontend::Startup(_) => Message::Startup(raw),
                 Frontend::Query(sql) => {
-                    self.request.quote.sources.push(raw.slice_ref(sql.as_bytes()));
                     let run = |(text, kind): (&str, Kind)| {
                         (
                             text.to_owned(),
@@ -120,8 +118,8 @@ impl RequestReader {
                     Message::Query(raw, classify(sql).map(run).collect())
                 }
                 Frontend::Parse { name, sql, .. } => {
-                    let kind = classify(sql).next().map_or(Kind::Housekeeping, |(_, kind)| kind);
-                    self.prepared.insert((*name).to_owned(), Statement::new(sql, kind));
+                    let statement = Statement::new(sql, kind_of_prepared(sql));
+                    self.prepared.insert((*name).to_owned(), statement);
                     if name.is_empty() {
                         self.request.about.extend(keys.all_in(sql.as_bytes()));
                     }
@@ -131,13 +129,16 @@ impl RequestReader {
                     // SQL's own `PREPARE` can have made it.
                     let statement = self.prepared.get(bind.statement).cloned();
                     let statement = statement.unwrap_or_else(|| Statement::new("", Kind::Call));
-                    quotes::add_bind(&mut self.request.quote, &statement.sql, bind, &raw);
-                    let values = bind.parameters.iter().flatten().copied();
+                    let values = bind.parameters.iter().flatten().flat_map(|&value| {
+                        let elements = array_elements(value);
+                        let whole = elements.is_none().then_some(value);
+                        elements.into_iter().flatten().flatten().chain(whole)
+                    });
                     Message::Bind(raw, self.run(statement, values, keys))
                 }
                 _ => Message::Other(raw),
             };
-            self.batch.messages.push(message);
+            self.messages.list.push(message);
             let is_closed = match parsed {
                 Frontend::Startup(_) | Frontend::Query(_) | Frontend::Sync => true,
                 Frontend::Parse { .. }
@@ -146,7 +147,7 @@ impl RequestReader {
                 | Frontend::Execute { .. }
                 | Frontend::Close(_) => continue,
                 Frontend::Flush if !buffer.is_empty() => continue,
-                Frontend::Terminate if self.batch.messages.len() == 1 => {
+                Frontend::Terminate if self.messages.list.len() == 1 => {
                     self.request.role = Role::Goodbye;
                     false
                 }
@@ -173,16 +174,18 @@ impl RequestReader {
             _ => role_of(kind),
         };
         request.role = request.role.max(role);
-        let named_before = request.about.len();
+        let mut named = Vec::new();
         match role_of(kind) {
             Role::Announce => {
-                request.about.extend(values.into_iter().flat_map(|value| keys.all_in(value)));
+                named.extend(values.into_iter().flat_map(|value| keys.all_in(value)));
             }
-            Role::Read | Role::Call | Role::Write => request.about.extend(keys.first_in(values)),
+            Role::Read | Role::Call | Role::Write => keys.add_all_in(values, &mut named),
             _ => {}
         }
-        let named = request.about.get(named_before).or(request.about.first());
-        transaction.about = named.copied().or(transaction.about);
+        request.about.extend(&named);
+        if !request.about.is_empty() {
+            transaction.about = if named.is_empty() { request.about.clone() } else { named };
+        }
         match kind {
             Kind::Listen(channel) => self.channel.clone_from(channel),
             Kind::Begin => transaction.is_block = true,
@@ -209,7 +212,7 @@ impl RequestReader {
         }
     }
 
-    fn finish(&mut self, is_closed: bool) -> (Request, Batch) {
+    fn finish(&mut self, is_closed: bool) -> (Request, Messages) {
         let is_plain_announcement = self.request.role == Role::Announce;
         if is_plain_announcement {
             self.transaction.may_have_notified = false;
@@ -219,15 +222,17 @@ impl RequestReader {
         }
         let mut request = Request { is_closed, ..std::mem::take(&mut self.request) };
         let ends_in_block = self.transaction.is_block;
-        let mut batch = Batch { ends_in_block, ..std::mem::take(&mut self.batch) };
+        let mut messages = Messages { ends_in_block, ..std::mem::take(&mut self.messages) };
         if request.about.is_empty() {
-            request.about.extend(self.transaction.about);
+            request.about.extend(&self.transaction.about);
         }
         if is_plain_announcement {
             request.announces = Announces::Always;
-        } else if request.announces == Announces::AtCommit {
-            batch.notifies_about = Some(request.about.first().copied());
+        } else {
+            request.name_each_key_once();
+            messages.notifies_about =
+                (request.announces == Announces::AtCommit).then(|| request.key());
         }
-        (request, batch)
+        (request, messages)
     }
 }

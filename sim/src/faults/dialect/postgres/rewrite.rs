@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::requests::{Batch, Message, Statement};
+use super::requests::{Message, Messages, Statement};
 use crate::faults::dialect::{Conditions, WriteError};
 use crate::wire::postgres::{Report, encode};
 use crate::wire::sql::Kind;
@@ -42,8 +42,8 @@ pub enum Handling {
     InvertAnswer,
 }
 
-pub fn steps(batch: Batch, conditions: &Conditions) -> Vec<Step> {
-    let ends_in_block = batch.ends_in_block;
+pub fn steps(messages: Messages, conditions: &Conditions) -> Vec<Step> {
+    let ends_in_block = messages.ends_in_block;
     let mut rewriter = Rewriter {
         conditions,
         ends_in_block,
@@ -51,7 +51,7 @@ pub fn steps(batch: Batch, conditions: &Conditions) -> Vec<Step> {
         execution: Handling::PassOn,
         epilogue: Vec::new(),
     };
-    for message in batch.messages {
+    for message in messages.list {
         match message {
             Message::Startup(raw) => rewriter.pass_on(encode::with_settings(&raw, &TRACING)),
             Message::Bind(raw, statement) => rewriter.bind(raw, &statement, Handling::PassOn),

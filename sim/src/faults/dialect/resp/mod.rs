@@ -13,7 +13,7 @@ use bytes::{Bytes, BytesMut};
 use self::requests::{Command, RequestReader, Rewritten};
 pub use self::scripts::Scripts;
 use self::subscriptions::Subscriptions;
-use super::{Conditions, Dialect, Effects, Frame, Keys, Meaning, Quoted, Request, Role};
+use super::{Conditions, Dialect, Effects, Frame, Keys, Meaning, Quote, Quoted, Request, Role};
 use crate::history::About;
 use crate::wire::WireError;
 use crate::wire::resp::{self, Protocol, Splitter, Value};
@@ -172,6 +172,10 @@ impl Dialect for Resp {
             },
         };
         Ok(Some(Frame { bytes: frame.raw().clone(), meaning, effects: Effects::default() }))
+    }
+
+    fn quote_request(&self) -> Quote {
+        self.commands.back().map(|command| command.quote(&self.scripts)).unwrap_or_default()
     }
 
     fn quote_reply(&self, frame: &Bytes) -> Option<Quoted> {

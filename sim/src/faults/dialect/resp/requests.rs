@@ -8,7 +8,8 @@ use super::{NO_CHANNEL, READ_ONLY, quotes};
 use crate::faults::REFUSED_COMMAND;
 use crate::faults::dialect::{Announces, Conditions, Request, Role};
 use crate::faults::keys::Keys;
-use crate::history::About;
+use crate::faults::quote::Quote;
+use crate::history::RequestId;
 use crate::wire::WireError;
 use crate::wire::resp::{Protocol, Splitter, Value};
 
@@ -39,8 +40,8 @@ pub enum Rewritten {
 /// What is known of an open `MULTI`.
 #[derive(Default)]
 struct Transaction {
-    /// Its key, which its `EXEC` does not name.
-    about: About,
+    /// Its keys, which its `EXEC` does not name.
+    about: Vec<RequestId>,
     uses_store: bool,
 }
 
@@ -68,13 +69,12 @@ impl RequestReader {
         let mut command = Command { name, words, raw: frame.raw().clone(), role, hash: None };
         command.note_scripts(&mut request, scripts);
         request.role = command.role;
-        let script = command.hash.as_ref().and_then(|hash| scripts.get(hash));
-        request.quote = quotes::command(&command.name, &command.words, script.map(|it| it.text));
-        if request.role >= Role::Announce {
-            request.about.extend(keys.first_in(command.words[1..].iter().map(|word| &word[..])));
-        }
+        let arguments = command.words.iter().skip(1).map(|word| &word[..]);
         if request.role == Role::Announce {
+            request.about.extend(keys.first_in(arguments));
             request.announces = Announces::Always;
+        } else if request.role > Role::Announce {
+            keys.add_all_in(arguments, &mut request.about);
         }
         self.follow_transaction(&command.name, &mut request);
         Ok(Some((request, command)))
@@ -82,8 +82,11 @@ impl RequestReader {
 
     fn follow_transaction(&mut self, name: &str, request: &mut Request) {
         if let Some(transaction) = &mut self.transaction {
-            transaction.about = request.about.first().copied().or(transaction.about);
-            request.about = Vec::from_iter(transaction.about);
+            transaction.about.extend(&request.about);
+            if request.about.is_empty() {
+                request.about.clone_from(&transaction.about);
+                request.name_each_key_once();
+            }
             match (request.role, name) {
                 // If this is refused, so is the whole transaction.
                 (Role::Announce, _) if transaction.uses_store => request.role = Role::Read,
@@ -100,12 +103,16 @@ impl RequestReader {
 }
 
 impl Command {
+    pub fn quote(&self, scripts: &Scripts) -> Quote {
+        let script = self.hash.as_ref().and_then(|hash| scripts.get(hash));
+        quotes::command(&self.name, &self.words, script.map(|it| it.text))
+    }
+
     fn note_scripts(&mut self, request: &mut Request, scripts: &Scripts) {
         let subcommand = || self.words.get(1).map(lower).unwrap_or_default();
         match (self.name.as_str(), self.words.get(1..).unwrap_or_default()) {
             ("evalsha" | "evalsha_ro", [hash, ..]) => {
-                self.hash = Some(lower(hash));
-                request.scripts_named.push(lower(hash));
+                request.scripts_named.push(self.hash.insert(lower(hash)).clone());
             }
             ("script", [_, hashes @ ..]) if subcommand() == "exists" => {
                 request.scripts_named.extend(hashes.iter().map(lower));
@@ -185,5 +192,5 @@ impl Command {
 }
 
 fn lower(word: &Bytes) -> String {
-    String::from_utf8_lossy(word).to_ascii_lowercase()
+    String::from_utf8(word.to_ascii_lowercase()).unwrap_or_default()
 }

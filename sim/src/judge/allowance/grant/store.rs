@@ -32,7 +32,8 @@ impl Grant<'_> {
     /// A fault on the whole database that holds the store.
     pub(super) fn for_store_state(&mut self, kind: FaultKind, in_force: Span) {
         let cause = Cause::Fault(kind);
-        if kind == LockTable {
+        // A server with one connection, or a batch, may have every key wait behind one row.
+        if matches!(kind, LockTable | LockRow) {
             self.for_delay(Kind::Slow, cause, in_force);
             return self.for_stranded_backends(in_force);
         }
@@ -162,6 +163,10 @@ impl Grant<'_> {
         let fate = call.ended.map(|(_, fate)| fate).filter(|&fate| fate != Fate::Replied)?;
         let is_lost = matches!(fate, Fate::Discarded | Fate::ReplyLost);
         let breaks = |fault: &&Injection<'_>| match fault.plan.kind.site() {
+            // A call may give up on a locked row. One that fails once the row is free has another cause.
+            _ if fault.plan.kind == LockRow => self.in_force(fault).is_some_and(|locked| {
+                locked.meets(span(life.to - SLOW_CALL_HOPS * self.hop, life.to))
+            }),
             Site::Database => {
                 fault.is_on_store(self.setup.pair)
                     && self.in_force(fault).is_some_and(|outage| outage.meets(life))

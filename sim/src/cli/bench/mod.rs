@@ -1,17 +1,18 @@
 //! `idemlab bench`.
 
+mod rows;
+
 use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use serde::Serialize;
 use serde_json::json;
 
-use super::console::plain_text;
+use self::rows::{Row, table};
 use super::lab::{Servers, subjects};
 use super::output::check_writable;
 use super::{Error, Output, Pairs, print, print_json};
-use crate::live::{Lab, LabOptions, Measurement};
+use crate::live::{Lab, LabOptions, LiveError};
 use crate::profile::Profile;
 use crate::terms::Pair;
 
@@ -33,24 +34,6 @@ pub struct Args {
     output: Output,
     #[command(flatten)]
     servers: Servers,
-}
-
-#[derive(Serialize)]
-struct Row {
-    subject: String,
-    #[serde(flatten)]
-    pair: Pair,
-    keys_per_second: f64,
-    wake_ms: Wakes,
-    #[serde(skip)]
-    is_reference: bool,
-}
-
-/// `None` for a subject whose duplicates do not wait.
-#[derive(Serialize)]
-struct Wakes {
-    p50: Option<f64>,
-    p99: Option<f64>,
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Error> {
@@ -78,7 +61,8 @@ pub fn run(args: Args) -> Result<ExitCode, Error> {
             format!("# Subjects side by side\n\nWritten by `idemlab bench`. {setting}\n\n{table}");
         fs::write(folder.join("side-by-side.md"), page)?;
         lab.close()?;
-        Ok(ExitCode::SUCCESS)
+        let failures = Vec::from_iter(rows.into_iter().flat_map(|row| row.failures));
+        if failures.is_empty() { Ok(ExitCode::SUCCESS) } else { Err(failures.join("\n").into()) }
     })
 }
 
@@ -88,58 +72,24 @@ fn measure(
     pairs: &[Pair],
     output: &Output,
 ) -> Result<Vec<Row>, Error> {
+    // A profile that cannot work at all is refused before anything is measured.
+    for profile in profiles.iter().filter(|profile| !profile.is_reference) {
+        if let Some(&pair) = pairs.iter().find(|&&pair| profile.supports(pair)) {
+            lab.check(profile, pair, &[])?;
+        }
+    }
     let (mut rows, bar) = (Vec::new(), output.progress(pairs.len() as u64));
     for &pair in pairs {
         bar.set_message(pair.to_string());
         let entrants = Vec::from_iter(profiles.iter().filter(|it| it.supports(pair)).cloned());
-        for profile in entrants.iter().filter(|profile| !profile.is_reference) {
-            lab.check(profile, pair, &[])?;
+        let mut measured = lab.measure(&entrants, pair)?;
+        if let Some(place) =
+            measured.iter().position(|it| matches!(it, Err(LiveError::Interrupted)))
+        {
+            measured.swap_remove(place)?;
         }
-        let measured = entrants.iter().zip(lab.measure(&entrants, pair)?);
-        rows.extend(measured.map(|(profile, measurement)| row(profile, pair, &measurement)));
+        rows.extend(rows::of_pair(&entrants, pair, measured));
         bar.inc(1);
     }
     Ok(rows)
-}
-
-fn row(profile: &Profile, pair: Pair, Measurement { keys_per_second, wakes }: &Measurement) -> Row {
-    let percentile = |percent: usize| {
-        let rank = (wakes.len() * percent).div_ceil(100).checked_sub(1)?;
-        Some(wakes[rank].as_micros() as f64 / 1_000.0)
-    };
-    Row {
-        subject: profile.name.clone(),
-        pair,
-        keys_per_second: keys_per_second.round(),
-        wake_ms: Wakes { p50: percentile(50), p99: percentile(99) },
-        is_reference: profile.is_reference,
-    }
-}
-
-/// Aligned for a terminal, and Markdown as well.
-fn table(rows: &[Row]) -> String {
-    let line = |[subject, pair, keys, lead, p50, p99]: [&str; 6]| {
-        format!("| {subject:20} | {pair:17} | {keys:>13} | {lead:>16} | {p50:>12} | {p99:>12} |\n")
-    };
-    let millis =
-        |wake: Option<f64>| wake.map_or("no waiting".to_owned(), |ms| format!("{ms:.1} ms"));
-    let mut table = line([
-        "Subject",
-        "Store+notifier",
-        "Keys a second",
-        "Reference's lead",
-        "Wake, p50",
-        "Wake, p99",
-    ]);
-    table += &line(["---", "---", "--:", "--:", "--:", "--:"]);
-    for Row { subject, pair, keys_per_second, wake_ms, is_reference } in rows {
-        let reference =
-            rows.iter().find(|row| !is_reference && row.is_reference && row.pair == *pair);
-        let lead = reference.map(|it| format!("{:.1} times", it.keys_per_second / keys_per_second));
-        let name = format!("`{}`", plain_text(subject).replace(['`', '|', '\n'], " "));
-        let (p50, p99) = (millis(wake_ms.p50), millis(wake_ms.p99));
-        let (keys, lead) = (keys_per_second.to_string(), lead.unwrap_or_default());
-        table += &line([&name, &pair.to_string(), &keys, &lead, &p50, &p99]);
-    }
-    table
 }

@@ -1,0 +1,10 @@
+//! The jobs that are compared with release 1, on this code and with the `idemlab` program's allocator.
+
+mod jobs;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() {
+    jobs::main();
+}
