@@ -1,14 +1,17 @@
-//! The library, with its default options, and as many Postgres connections as the floor.
+//! The library, with its default options.
 
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderValue, StatusCode};
 use idemkeys::postgres::{self, PostgresNotifier, PostgresStore};
 use idemkeys::valkey::{self, ValkeyNotifier, ValkeyStore};
-use idemkeys::{Attempt, BoxFuture, Ending, IdempotencyKeys, Identity, Outcome, StoredResponse};
+use idemkeys::{
+    Attempt, BoxFuture, Ending, Error, ErrorKind, IdempotencyKeys, Identity, Outcome,
+    StoredResponse,
+};
 use idemlab::terms::{Database, Notifier, Pair};
 
-use super::{BODY, CALLERS, Client, FINGERPRINT, Servers};
+use super::{BODY, Client, FINGERPRINT, Servers};
 
 /// One server's worth of it.
 #[derive(Clone)]
@@ -24,10 +27,7 @@ impl Library {
         let valkey = valkey::Address::parse(&servers.valkey.url()).unwrap();
         let builder = match pair.store {
             Database::Postgres => {
-                let store = PostgresStore::builder()
-                    .max_connections(CALLERS)
-                    .connect(postgres.clone())
-                    .unwrap();
+                let store = PostgresStore::builder().connect(postgres.clone()).unwrap();
                 store.create_table().await.unwrap();
                 IdempotencyKeys::builder(store)
             }
@@ -47,7 +47,7 @@ impl Library {
         };
         let json = (http::header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
         Self {
-            keys: builder.wait(wait).on_error(|error| panic!("{error:#}")).build().unwrap(),
+            keys: builder.wait(wait).on_error(unexpected).build().unwrap(),
             response: StoredResponse::new(StatusCode::CREATED, &HeaderMap::from_iter([json]), BODY)
                 .unwrap(),
         }
@@ -60,9 +60,21 @@ impl Library {
         }
     }
 
+    /// Claims a new key and completes it, unless it is refused for overload. Says which.
+    pub async fn try_fresh(&self, identity: Identity) -> bool {
+        let Ok(outcome) = self.keys.begin(identity, FINGERPRINT).await else { return false };
+        let Outcome::Run(attempt) = outcome else { panic!("a new key gave {outcome:?}") };
+        self.complete(attempt).await;
+        true
+    }
+
     pub async fn complete(&self, attempt: Attempt) {
         assert_eq!(attempt.complete(self.response.clone()).await.unwrap(), Ending::Completed);
     }
+}
+
+fn unexpected(error: &Error) {
+    assert_eq!(error.kind(), ErrorKind::Overloaded, "{error:#}");
 }
 
 impl Client for Library {

@@ -3,6 +3,8 @@
 #[path = "../jobs/mod.rs"]
 mod jobs;
 mod layer;
+mod load;
+mod plot;
 
 use std::hint::black_box;
 use std::sync::Arc;
@@ -28,6 +30,7 @@ fn main() {
     let (servers, runtime) = (Servers::start(), Runtime::new().unwrap());
     wakes(&mut criterion, &servers, &runtime);
     stores(&mut criterion, &servers, &runtime);
+    load::curves(&mut criterion, &servers, &runtime);
     fan_out(&mut criterion, &servers, &runtime);
     layer::overhead(&mut criterion, &runtime);
     simulation(&mut criterion);

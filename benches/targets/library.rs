@@ -24,18 +24,19 @@ pub async fn measure(servers: &Servers, sheet: &mut Sheet) {
     if sheet.begins("Wake latency, as a multiple of the floor") {
         wakes(servers, sheet).await;
     }
-    if sheet.begins("Fresh keys a second from 32 callers, as a share of the floor") {
+    if sheet.begins("Fresh keys a second from 32 callers, as a multiple of the floor") {
         for &store in Database::BUILT_IN {
             let library = alone(servers, polling(store)).await;
             let floor = Floor::connect(servers, store).await;
-            compare_load(sheet, store, Arc::new(library), Arc::new(floor)).await;
+            let least = if store == Database::Postgres { 1.5 } else { 1.1 };
+            compare_load(sheet, store, Arc::new(library), Arc::new(floor), least).await;
         }
     }
     if sheet.begins("Keys a second with a notifier, as a share of those with none") {
         for pair in notifying_pairs() {
             let (with, without) =
                 (alone(servers, pair).await, alone(servers, polling(pair.store)).await);
-            compare_load(sheet, pair, Arc::new(with), Arc::new(without)).await;
+            compare_load(sheet, pair, Arc::new(with), Arc::new(without), 0.9).await;
         }
     }
     if sheet.begins("Replays and polls, as a multiple of the floor") {
@@ -60,7 +61,7 @@ async fn wakes(servers: &Servers, sheet: &mut Sheet) {
         let times =
             in_turns(WAKES, async || library.time(1, SETTLE).await, async || floor.time().await)
                 .await;
-        for (percent, most) in [(50, 1.5), (99, 3.0)] {
+        for (percent, most) in [(50, 1.3), (99, 3.0)] {
             let sides = times.each_ref().map(|times| percentile(times, percent));
             sheet.ratio(format!("{pair}, p{percent}"), sides, Target::AtMost(most));
         }
@@ -72,13 +73,14 @@ async fn compare_load(
     what: impl std::fmt::Display,
     one: Arc<dyn Client>,
     other: Arc<dyn Client>,
+    least: f64,
 ) {
     let round = async |client| fresh_keys(client, CALLERS, KEYS_PER_CALLER).await;
     let times =
         in_turns(LOAD_ROUNDS, async || round(&one).await, async || round(&other).await).await;
     let keys = CALLERS as f64 * KEYS_PER_CALLER as f64;
     let [one, other] = times.map(|times| keys / percentile(&times, 50).as_secs_f64());
-    sheet.row(what, format!("{one:.0} against {other:.0}"), one / other, Target::AtLeast(0.9));
+    sheet.row(what, format!("{one:.0} against {other:.0}"), one / other, Target::AtLeast(least));
 }
 
 async fn timed(work: impl Future) -> Duration {

@@ -3,10 +3,12 @@
 //! Machines are noisy, so each target is a ratio whose two sides take turns within this one run.
 //! A word on the command line picks sections by name, and then no file is written.
 
-mod harness;
 #[path = "../jobs/mod.rs"]
+#[allow(dead_code, reason = "some jobs are only for criterion")]
 mod jobs;
+mod judge;
 mod library;
+mod release_1;
 mod sheet;
 
 use idemlab::live::{Lab, LabOptions};
@@ -27,8 +29,11 @@ fn main() {
     drop(lab);
     let servers = Servers::start();
     tokio::runtime::Runtime::new().unwrap().block_on(library::measure(&servers, &mut sheet));
+    release_1::lone_caller(&servers, &mut sheet);
     drop(servers);
+    release_1::node(&mut sheet);
     library::memory(&mut sheet);
-    harness::measure(&mut sheet);
+    release_1::simulation(&mut sheet);
+    judge::measure(&mut sheet);
     sheet.save(concat!(env!("CARGO_MANIFEST_DIR"), "/reports/benchmarks.md"));
 }
