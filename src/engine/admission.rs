@@ -11,6 +11,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
@@ -81,6 +82,8 @@ pub(super) struct Queued {
     pub deadline: Instant,
     /// `None` if it must travel alone.
     pub call: Option<Call>,
+    /// Its caller's, which is known to be running while the caller waits.
+    pub runtime: Handle,
     pub turn: oneshot::Sender<Turn>,
 }
 

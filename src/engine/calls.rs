@@ -9,7 +9,7 @@ use futures_util::FutureExt;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Engine;
-use super::admission::{Overload, Priority};
+use super::admission::{MAX_HOLD_UP, Overload, Priority};
 use super::batches::{Answer, Call};
 use super::concurrency::Sample;
 use super::queueing::{Slot, Turn};
@@ -109,7 +109,9 @@ impl Engine {
     ) -> Called<T> {
         let deadline = plan.deadline.unwrap_or_else(|| Instant::now() + self.limits.store_deadline);
         let mut pauses = plan.pauses.iter().copied().map(Duration::from_millis);
-        let mut call = call.filter(|_| self.store.max_batch() > 1);
+        // A call must not be refused for the time that it was held up.
+        let may_hold_up = self.limits.max_queue_delay >= 10 * MAX_HOLD_UP;
+        let mut call = call.filter(|_| may_hold_up && self.store.max_batch() > 1);
         let mut in_doubt = false;
         loop {
             let Tried { result, began, ended } = match self.turn(plan, call.take(), deadline).await

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
@@ -11,7 +12,6 @@ use super::admission::{MAX_HOLD_UP, Next, Overload, Priority, Queued, RoundTrip}
 use super::batches::{Answer, Call};
 use super::calls::Tried;
 use super::concurrency::Sample;
-use super::tasks::spawn_if_possible;
 use crate::{StoreError, lock};
 
 /// A batch ends by its callers' deadlines, unless the runtime that it is on has stopped.
@@ -114,8 +114,16 @@ impl Engine {
         let leave_at = deadline.checked_sub(time_needed).unwrap_or(now).min(queue_until);
         let (sender, mut turn) = oneshot::channel();
         let held_up_until = if call.is_some() { now + MAX_HOLD_UP } else { now };
-        let queued =
-            Queued { since: now, held_up_until, queue_until, deadline, call, turn: sender };
+        let runtime = Handle::current();
+        let queued = Queued {
+            since: now,
+            held_up_until,
+            queue_until,
+            deadline,
+            call,
+            runtime,
+            turn: sender,
+        };
         let enqueued = lock(&self.admission).enqueue(priority, queued);
         let place = match enqueued {
             Ok(id) => Place { engine: self, priority, id },
@@ -160,7 +168,7 @@ impl Engine {
                     } else {
                         slot.sends_next = false;
                         // It has a task of its own, so that it depends on none of its callers.
-                        spawn_if_possible(Arc::clone(self).send_batch(slot, calls));
+                        calls[0].runtime.clone().spawn(Arc::clone(self).send_batch(slot, calls));
                     }
                 }
             }

@@ -27,7 +27,7 @@ pub fn claim(Table { quoted: table }: &Table) -> String {
     format!(
         "WITH calls AS MATERIALIZED (\
            SELECT c.*, r.*, CASE WHEN r.is_free THEN EXISTS (\
-             SELECT FROM {table} WHERE identity = c.identity FOR UPDATE SKIP LOCKED\
+             SELECT FROM {table} AS r WHERE identity = c.identity FOR UPDATE SKIP LOCKED\
            ) ELSE r.held_for IS NULL END AS may_write \
            FROM unnest((SELECT $1), (SELECT $2), (SELECT $3)) AS c (identity, fingerprint, token) \
            LEFT JOIN LATERAL (\
@@ -57,7 +57,7 @@ pub fn update(Table { quoted: table }: &Table) -> String {
            SELECT c.* FROM unnest((SELECT $1), (SELECT $2), (SELECT $3), (SELECT $4), (SELECT $5), \
              (SELECT $6)) AS c (identity, token, action, status, headers, body), \
            LATERAL (\
-             SELECT FROM {table} WHERE identity = c.identity AND token = c.token \
+             SELECT FROM {table} AS r WHERE identity = c.identity AND token = c.token \
              AND expires_at > clock_timestamp() FOR UPDATE SKIP LOCKED\
            ) AS r\
          ), completed AS (\

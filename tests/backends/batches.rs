@@ -52,6 +52,9 @@ pub async fn assert_answers_every_kind_of_call(store: &dyn Store) {
         hold(store, LASTING).await,
     ];
     let [lapsed, expired] = [hold(store, BRIEF_LEASE).await, hold(store, BRIEF_KEY).await];
+    let mut stale = completes([(running.0, completed.1)]);
+    stale[0].update = Update::Release;
+    assert_ne!(store.update_batch(&stale, LASTING).await.unwrap(), [Some(true)]);
     let mut updates = completes([completed, released, renewed]);
     (updates[1].update, updates[2].update) = (Update::Release, Update::Renew);
     assert_eq!(store.update_batch(&updates, LASTING).await.unwrap(), [Some(true); 3]);

@@ -325,3 +325,34 @@ async fn the_contract_kit_checks_batches() {
     let short = check(Quirk::DropsAnAnswer).await.unwrap_err().to_string();
     assert!(short.contains("a batch of 3 got 2 answers"), "{short}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn calls_that_may_hardly_queue_are_not_held_up_for_a_batch() {
+    let store = Arc::new(Batching::default());
+    let keys = IdempotencyKeys::builder(store.clone()).max_queue_delay(millis(1)).build().unwrap();
+    run_all(&keys, 3).await;
+    assert_eq!(store.sizes(), [1, 1, 1]);
+}
+
+#[test]
+fn a_batch_runs_on_the_runtime_of_its_callers() {
+    let runtime = || {
+        let mut builder = tokio::runtime::Builder::new_current_thread();
+        builder.enable_time().start_paused(true).build().unwrap()
+    };
+    let (driven, left_idle) = (runtime(), runtime());
+    let (keys, _) = driven.block_on(async { engine(Quirk::None) });
+    let attempts: [_; 3] = driven.block_on(run_all(&keys, 3)).try_into().unwrap();
+    driven.block_on(async { pass(10).await });
+    let [mut first, second, third] = attempts.map(|it| it.complete(response("done")).boxed());
+    let mut others = join_all([second, third]);
+    left_idle.block_on(async {
+        pass(100).await;
+        assert!((&mut first).now_or_never().is_none());
+    });
+    driven.block_on(async { assert!((&mut others).now_or_never().is_none()) });
+    left_idle.block_on(first).unwrap();
+    assert!(
+        driven.block_on(others).into_iter().all(|it| it.is_ok_and(|it| it == Ending::Completed))
+    );
+}

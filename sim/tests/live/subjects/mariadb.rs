@@ -31,6 +31,8 @@ impl MariaDb {
         let command = |program| {
             let mut command = Command::new(program);
             command.args(["--no-defaults", &format!("--datadir={}", path("data"))]);
+            // A server that starts deletes the temporary tables in its folder, whoever made them.
+            command.env("TMPDIR", folder.path());
             command.args(["--innodb-log-file-size=8M", "--innodb-flush-log-at-trx-commit=0"]);
             command.args(nix::unistd::geteuid().is_root().then_some("--user=root"));
             command

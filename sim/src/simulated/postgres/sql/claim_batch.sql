@@ -1,6 +1,6 @@
 WITH calls AS MATERIALIZED (
   SELECT c.*, r.*, CASE WHEN r.is_free THEN EXISTS (
-    SELECT FROM "name" WHERE identity = c.identity FOR UPDATE SKIP LOCKED
+    SELECT FROM "name" AS r WHERE identity = c.identity FOR UPDATE SKIP LOCKED
   ) ELSE r.held_for IS NULL END AS may_write
   FROM unnest((SELECT $1), (SELECT $2), (SELECT $3)) AS c (identity, fingerprint, token)
   LEFT JOIN LATERAL (

@@ -2,7 +2,7 @@ WITH held AS MATERIALIZED (
   SELECT c.* FROM unnest((SELECT $1), (SELECT $2), (SELECT $3), (SELECT $4), (SELECT $5),
     (SELECT $6)) AS c (identity, token, action, status, headers, body),
   LATERAL (
-    SELECT FROM "name" WHERE identity = c.identity AND token = c.token
+    SELECT FROM "name" AS r WHERE identity = c.identity AND token = c.token
     AND expires_at > clock_timestamp() FOR UPDATE SKIP LOCKED
   ) AS r
 ), completed AS (
