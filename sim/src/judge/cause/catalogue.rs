@@ -39,7 +39,7 @@ causes! {
         "The claim reads the record and then writes it. It has to be one conditional write.";
     SharedToken = "shared-token", [NotHeld],
         "A duplicate ran on the server that already held its key.",
-        "The token belongs to the server or the connection. Each request needs its own.";
+        "The token belongs to the server or the connection, or a batch sends the key once for both. Each request needs a claim of its own.";
     ReadsBeforeLock = "reads-before-lock", [NotReplayed],
         "A duplicate waited for the lock, and then ran although a response had been stored.",
         "The record is read before the lock is taken, and not again once it is held.";
