@@ -122,9 +122,17 @@ proptest! {
         let scenario = target.generate(seed, pair);
         let requests = scenario.steps.iter().filter_map(|step| step.as_send()).count();
         prop_assert!(requests >= 100 || scenario.has_load());
-        let written = scenario::Scenario::parse("seed", &scenario.to_toml()).unwrap();
-        prop_assert_eq!(&written.steps, &scenario.steps);
         let judgement = target.run(&scenario, pair, &[]).unwrap().judgement;
         prop_assert_eq!(judgement.verdict, Verdict::Pass, "{:?}", judgement.violations);
+    }
+}
+
+/// A failing seed is saved as a file, which must play as the seed did.
+#[test]
+fn a_generated_scenario_survives_being_written_and_read() {
+    for (seed, pair) in (0..60).zip(Vec::from_iter(Pair::all()).into_iter().cycle()) {
+        let scenario = Target::reference().generate(seed, pair);
+        let written = scenario::Scenario::parse(&scenario.name, &scenario.to_toml()).unwrap();
+        assert_eq!(written, scenario);
     }
 }

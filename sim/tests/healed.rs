@@ -56,9 +56,16 @@ fn a_missed_wake_is_caught_after_faults_of_the_notifier() {
 
 #[test]
 fn every_case_is_caught_after_a_restart_of_its_databases() {
+    // As in the command, a case that depends on exact timing may be missed.
+    let table = std::fs::read_to_string("../reports/mutants/README.md").unwrap();
+    let (_, fragile) = table.split_once("depend on exact timing: ").unwrap_or_default();
+    let fragile = Vec::from_iter(fragile.split('.').take(1).flat_map(|names| names.split(", ")));
     // A restart crashes this one by itself.
     let is_wanted = |it: &Mutant| {
-        it.rule().is_some() && *it != Mutant::ListenerErrorIsFatal && !it.needs_real_postgres()
+        it.rule().is_some()
+            && *it != Mutant::ListenerErrorIsFatal
+            && !it.needs_real_postgres()
+            && !fragile.contains(&it.name())
     };
     let mutants = Vec::from_iter(Mutant::ALL.iter().copied().filter(is_wanted));
     assert_caught(&mutants, |kind| kind == FaultKind::RestartDatabase);

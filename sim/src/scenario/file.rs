@@ -110,6 +110,7 @@ impl Scenario {
         set("latency", self.latency.map(|it| inline(&spell(it))));
         set("seed", self.seed.as_ref().map(inline));
         set("tick", self.tick.map(|tick| inline(&spell(tick))));
+        set("jitter", self.jitter.then(|| inline(&true)));
         let steps: String =
             self.steps.iter().map(|step| format!("  {},\n", inline(step))).collect();
         set("steps", Some(format!("[\n{steps}]")));

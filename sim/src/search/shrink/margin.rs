@@ -123,6 +123,8 @@ impl Perturbation {
         let uptime = Step::wait(Duration::from_millis(self.uptime));
         scenario.steps.splice(..0, warm_up.chain([uptime]));
         (scenario.tick, scenario.seed) = (Some(Duration::from_millis(self.tick)), Some(self.seed));
+        // A case that needs its seed's latencies is not one that fails live.
+        scenario.jitter = false;
         scenario
     }
 }
