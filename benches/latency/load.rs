@@ -92,6 +92,7 @@ fn curve(
     });
     let mut group = criterion.benchmark_group(format!("offered load/{store}"));
     group.sampling_mode(SamplingMode::Flat).sample_size(SAMPLES);
+    group.warm_up_time(Duration::from_millis(5)).measurement_time(Duration::from_millis(50));
     let measure = |percent: u32| {
         let point = OnceCell::new();
         for percentile_wanted in PERCENTILES {
@@ -103,7 +104,11 @@ fn curve(
                     &point.get_or_init(|| Point::measure(runtime, &connect(), offered)).latencies;
                 let stretch = times.chunks(times.len() / SAMPLES).nth(stretches.next().unwrap());
                 let latency = percentile(stretch.unwrap(), percentile_wanted);
-                bencher.iter_custom(|count| latency * count as u32);
+                bencher.iter_custom(|count| {
+                    // criterion raises the count until an iteration has taken some real time.
+                    std::thread::sleep(Duration::from_millis(count));
+                    latency * count as u32
+                });
             });
         }
         point.into_inner()

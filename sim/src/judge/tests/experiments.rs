@@ -10,17 +10,30 @@ use crate::terms::Rule::{PromptWake, Recovery};
 /// Pairs of trials, each with the milliseconds from the handler's end to the waiter's answer: with
 /// the notification, and with it held back. A hop is 25 ms, as in a live run.
 fn trials(pairs: impl IntoIterator<Item = (u64, u64)>) -> Story {
+    trials_with(false, pairs)
+}
+
+/// With `holds_up_tries`, the reply to each waiter's call is held across the handler's end.
+fn trials_with(holds_up_tries: bool, pairs: impl IntoIterator<Item = (u64, u64)>) -> Story {
     let trial = |(n, delay): (u64, u64)| {
         let (at, ended) = (2_000 * n + 1_000, 2_000 * n + 1_500);
-        let holding = match n % 2 {
+        let mut holding = match n % 2 {
             0 => format!("{} trial w{n}", at + 1_500),
             _ => format!(
                 "{} armed delay-notifications 2; {} trial w{n} {}",
                 at + 200,
                 at + 1_500,
-                n / 2
+                n / 2 + n * u64::from(holds_up_tries)
             ),
         };
+        if holds_up_tries {
+            let (from, to) = (ended - 100, ended + 1);
+            holding +=
+                &format!("; {from} w{n} calls {to} replied; {from} fault hold-replies 2 {to}");
+            for sent in [at + 2, to] {
+                holding += &format!("; {sent} h{n} calls {} replied", sent + 1);
+            }
+        }
         format!(
             "{at} h{n} starts 1 key=k{n}; {} w{n} sent 2 key=k{n}; {ended} h{n} ends 201; {} h{n} gets own; \
              {} w{n} replays h{n}; {holding}",
@@ -63,6 +76,14 @@ fn a_slow_trial_costs_three_more_pairs() {
 #[test]
 fn a_waiter_that_is_prompt_either_way_shows_nothing() {
     assert_eq!(verdict([(5, 6); 6]), NotApplicable);
+}
+
+#[test]
+fn a_try_of_two_calls_that_finds_the_ending_by_itself_shows_nothing() {
+    let judged = trials_with(true, [(20, 5); 6]).judged();
+    assert_eq!(judged.verdict, NotApplicable, "{:?}", judged.violations);
+    trials_with(true, [(400, 400); 5]).breaks(PromptWake);
+    trials([(20, 5); 5]).breaks(PromptWake);
 }
 
 #[test]

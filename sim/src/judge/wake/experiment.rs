@@ -63,6 +63,8 @@ struct Measure<'k, 'c> {
     delay: Time,
     /// How long the holder took to store and answer. A woken waiter has about as much to do.
     round_trip: Time,
+    /// Whether a try of the waiter's was held up across the ending.
+    was_held_up: bool,
 }
 
 impl<'k, 'c> Experiment<'k, 'c> {
@@ -93,13 +95,17 @@ impl<'k, 'c> Experiment<'k, 'c> {
         let is_prompt = slower <= 2 * notified.round_trip.max(held.round_trip) + MILLISECOND;
         // A pair is set aside only for what is true of both trials alike. Setting aside those whose
         // held trial was prompt would favour a deaf server with uneven polls.
-        if beats(notified.delay, held.delay) {
-            self.quicker += 1;
-        } else if beats(held.delay, notified.delay) || !is_prompt {
-            self.not_quicker += 1;
-        } else {
-            self.instant += usize::from(slower <= INSTANT.max(2 * case.hop));
+        let is_instant = slower <= INSTANT.max(2 * case.hop);
+        // If the first call of a try was held up, its second finds the ending, with no need of a wake.
+        let needed_no_wake = is_instant && notified.was_held_up && held.was_held_up;
+        let is_tie = !beats(notified.delay, held.delay) && !beats(held.delay, notified.delay);
+        if needed_no_wake || is_tie && is_prompt {
+            self.instant += usize::from(is_instant);
             return self.void += 1;
+        }
+        match beats(notified.delay, held.delay) {
+            true => self.quicker += 1,
+            false => self.not_quicker += 1,
         }
         self.last = Some((notified, held.delay));
     }
@@ -181,6 +187,7 @@ fn measure<'k, 'c>(
             wake,
             delay: waiting.to - free,
             round_trip: (wake.claim.request.closed.at - ended).max(0),
+            was_held_up: held_up.is_some(),
         })
     };
     trial.waiters.iter().filter_map(of_waiter).max_by_key(|measure| measure.delay)
