@@ -110,6 +110,21 @@ fn an_overloaded_store_must_do_useful_work_and_the_rest_be_refused_quickly() {
 }
 
 #[test]
+fn a_server_may_shed_once_a_slow_store_has_all_its_calls() {
+    // One request has two calls under way, as when its ending meets its renewal.
+    let full = patient(
+        "0 a starts 1; 2 a calls 4 replied; 100 fault hold-calls 1 900; 110 a calls 900 replied; \
+         120 a calls 900 replied; 200 b sent 1 key=other; 210 b gets 503; 910 a returns 201",
+    );
+    full.breaks(Rule::Survives);
+    full.promising("sheds_above = 2").holds();
+    full.promising("sheds_above = 3").breaks(Rule::Survives);
+    full.promising("sheds_above = 2")
+        .but("110 a calls 900", "110 a calls 115")
+        .breaks(Rule::Survives);
+}
+
+#[test]
 fn one_keys_record_must_not_hold_up_or_fail_another_key() {
     let promise = "isolates_keys_within = '50ms'";
     let late = story(

@@ -1,9 +1,12 @@
 //! What is allowed when the harness gives a server more work than it, or its store, can do.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
 use super::Grant;
 use crate::judge::allowance::{Allowances, Cause, Kind};
 use crate::judge::case::{Load, OPERATION_HOPS, Run, UNCROWDED};
-use crate::judge::time::{NEVER, Spans, Time, Timeline, instant, micros, span};
+use crate::judge::time::{NEVER, Span, Spans, Time, Timeline, instant, micros, span};
 
 impl Grant<'_> {
     pub(super) fn for_overload(&mut self) {
@@ -64,6 +67,7 @@ impl Grant<'_> {
             let is_one_too_many =
                 |&at: &Time| delay.contains(at) && traffic.arrivals.until(at) - gone > limit;
             let first = arrivals.clone().map(|request| request.sent.at).find(is_one_too_many);
+            let first = first.into_iter().chain(self.first_with_calls_open(limit, delay)).min();
             let rest = first.map(|first| span(first, self.at_most_the_end(delay.to)));
             if let Some(rest) = rest
                 && let Some(slow) = allowed.find(&[Kind::Slow, Kind::Paused], rest)
@@ -76,5 +80,23 @@ impl Grant<'_> {
                 );
             }
         }
+    }
+
+    /// When the store first had `count` of the server's calls at once. That may take fewer requests,
+    /// since a renewal and an ending of one request can both be under way.
+    fn first_with_calls_open(&self, count: i64, delay: Span) -> Option<Time> {
+        let calls = &self.facts.traffic[usize::from(self.server)].calls;
+        let over = calls.partition_point(|call| call.drained < delay.from);
+        let mut ends = BinaryHeap::new();
+        for call in calls[over..].iter().take_while(|call| call.sent.at <= delay.to) {
+            ends.push(Reverse(call.ended.map_or(NEVER, |(ended, _)| ended.at)));
+            while ends.peek().is_some_and(|&Reverse(end)| end <= call.sent.at) {
+                ends.pop();
+            }
+            if delay.contains(call.sent.at) && ends.len() as i64 >= count {
+                return Some(call.sent.at);
+            }
+        }
+        None
     }
 }
