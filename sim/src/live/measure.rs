@@ -10,8 +10,9 @@ use std::time::Duration;
 use futures_util::future::{join_all, try_join_all};
 use idemkeys::BoxError;
 use tokio::sync::Mutex;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
+use super::census::Census;
 use super::error::with_causes;
 use super::fleet::perform;
 use super::lab::{block_on, unless_stopped};
@@ -31,6 +32,10 @@ const WARM_UP_SLICES: usize = 2;
 const COUNTED_SLICES: usize = 6;
 /// How long after a slice's end its last answers may come.
 const LAST_ANSWERS: Duration = Duration::from_secs(10);
+/// A server is idle once it has used no CPU for this long.
+const IDLE_FOR: Duration = Duration::from_millis(50);
+/// Ends the wait for a server that is never idle.
+const LONGEST_BACKLOG: Duration = Duration::from_secs(1);
 
 /// At this pace and with these handlers, fewer than 64 requests are on a server at once.
 const WAKES: u32 = 160;
@@ -116,7 +121,7 @@ async fn throughput(
     let next_key = || {
         server.profile.behaviour.key_for(&format!("load-{}-{suffix}", keys.replace(keys.get() + 1)))
     };
-    let mut rates = Vec::new();
+    let (mut rates, mut census) = (Vec::new(), Census::default());
     for _ in 0..WARM_UP_SLICES + COUNTED_SLICES {
         let _turn = turn.lock().await;
         let (began, keys_before) = (Instant::now(), keys.get());
@@ -129,8 +134,21 @@ async fn throughput(
             ))
         })?;
         rates.push((keys.get() - keys_before) as f64 / began.elapsed().as_secs_f64());
+        until_idle(server, &mut census).await;
     }
     Ok(rates.split_off(WARM_UP_SLICES))
+}
+
+/// A server may answer first and do some of the work later, such as its announcements. That work
+/// would take cores and databases from the next subject.
+async fn until_idle(server: &Server, census: &mut Census) {
+    let (until, mut before) = (Instant::now() + LONGEST_BACKLOG, None);
+    while let Some(usage) = server.usage(census).await
+        && before.replace(usage.cpu) != Some(usage.cpu)
+        && Instant::now() < until
+    {
+        sleep(IDLE_FOR).await;
+    }
 }
 
 async fn keep_sending(
