@@ -21,7 +21,9 @@ use super::socket::Sockets;
 use super::switchboard::EPOCH;
 use crate::driver::Output;
 use crate::history::RequestId;
-use crate::subject::{Body, Clients, Config, Handler, Implementation, Subject, Surroundings};
+use crate::subject::{
+    Body, Clients, Config, Handler, Implementation, STORE_CALLS, Subject, Surroundings,
+};
 use crate::terms::ServerId;
 
 /// How long a server gets to finish what it does in the background, before the rest is a leak.
@@ -218,8 +220,11 @@ impl Host {
     }
 
     async fn await_none(&self, counts: impl Fn() -> Vec<(&'static str, u64)>) {
+        // The release of a claim that may yet land is repeated until the claim's lease is over.
+        let lease = self.config.options.lease;
+        let patience = |what| if what == STORE_CALLS { lease + WIND_DOWN } else { WIND_DOWN };
         let mut pause = Duration::from_millis(1);
-        while pause < WIND_DOWN && counts().iter().any(|&(_, count)| count > 0) {
+        while counts().iter().any(|&(what, count)| count > 0 && pause < patience(what)) {
             tokio::time::sleep(pause).await;
             pause *= 2;
         }

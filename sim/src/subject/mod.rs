@@ -36,6 +36,9 @@ use crate::profile::Profile;
 /// The operation that every subject puts in its identities.
 pub const OPERATION: &str = "conformance";
 
+/// What [`Subject::holdings`] calls the store calls that are queued or under way.
+pub(crate) const STORE_CALLS: &str = "store calls";
+
 /// The body of a subject's response.
 pub type Body = UnsyncBoxBody<Bytes, BoxError>;
 

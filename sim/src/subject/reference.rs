@@ -14,7 +14,8 @@ use tower_service::Service;
 
 use super::parts::{Parts, install_notifier};
 use super::{
-    Backends, Body, Implementation, OPERATION, Subject, Surroundings, Work, remarks, whole,
+    Backends, Body, Implementation, OPERATION, STORE_CALLS, Subject, Surroundings, Work, remarks,
+    whole,
 };
 use crate::profile::Profile;
 
@@ -136,7 +137,7 @@ impl Subject for Reference {
             ("watched keys", stats.watched_keys),
             ("running attempts", stats.running_attempts),
             ("queued announcements", stats.queued_announcements),
-            ("store calls", stats.calls_in_flight + stats.queued_calls),
+            (STORE_CALLS, stats.calls_in_flight + stats.queued_calls),
             ("pending endings", stats.pending_endings),
         ]
     }

@@ -148,6 +148,14 @@ fn a_strict_server_listens_again_with_nobody_waiting() {
 }
 
 #[test]
+fn a_server_need_not_listen_after_the_last_probe() {
+    let dropped = story("100 settling; 200 a served 2; 300 server 2 unsubscribed; 16000 end");
+    let dropped = dropped.with_notifier().strict();
+    dropped.holds();
+    dropped.but("200 a served", "15000 a served").breaks(Recovery);
+}
+
+#[test]
 fn a_notifier_fault_neither_fails_nor_delays_a_request() {
     let hung = story("1 a starts 1; 20 a ends 201; 26 fault hang-publish 1 900").with_notifier();
     hung.and("30 a gets own").holds();
