@@ -32,7 +32,7 @@ const WARM_UP_SLICES: usize = 2;
 const COUNTED_SLICES: usize = 6;
 /// How long after a slice's end its last answers may come.
 const LAST_ANSWERS: Duration = Duration::from_secs(10);
-/// A server is idle once it has used no CPU for this long.
+/// A server is taken to be idle once its CPU time, which moves in ticks, has stood still this long.
 const IDLE_FOR: Duration = Duration::from_millis(50);
 /// Ends the wait for a server that is never idle.
 const LONGEST_BACKLOG: Duration = Duration::from_secs(1);

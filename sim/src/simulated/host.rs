@@ -21,9 +21,7 @@ use super::socket::Sockets;
 use super::switchboard::EPOCH;
 use crate::driver::Output;
 use crate::history::RequestId;
-use crate::subject::{
-    Body, Clients, Config, Handler, Implementation, STORE_CALLS, Subject, Surroundings,
-};
+use crate::subject::{Body, Clients, Config, Handler, Implementation, Subject, Surroundings};
 use crate::terms::ServerId;
 
 /// How long a server gets to finish what it does in the background, before the rest is a leak.
@@ -208,24 +206,27 @@ impl Host {
     /// An idle server holds nothing for requests, and a dropped one leaves no task or connection.
     async fn take_stock(&self, running: Option<Running>) {
         let Some(Running { subject, clients, accepting }) = running else { return };
-        if !subject.cleans_up() {
-            return self.await_none(|| subject.holdings()).await;
-        }
         let surplus = || ("connections", self.sockets.open().saturating_sub(MAX_IDLE_CONNECTIONS));
-        self.await_none(|| subject.holdings().into_iter().chain([surplus()]).collect()).await;
+        let held =
+            || subject.holdings().into_iter().chain(subject.cleans_up().then(surplus)).collect();
+        self.await_none(WIND_DOWN, held).await;
+        // The release of a claim that may yet land is repeated until the claim's lease is over.
+        let calls = || vec![("store calls", subject.store_calls())];
+        self.await_none(self.config.options.lease + WIND_DOWN, calls).await;
+        if !subject.cleans_up() {
+            return;
+        }
         accepting.abort();
         drop((subject, clients));
         let tasks = || ("tasks", Handle::current().metrics().num_alive_tasks() as u64);
-        self.await_none(|| vec![tasks(), ("connections", self.sockets.open())]).await;
+        self.await_none(WIND_DOWN, || vec![tasks(), ("connections", self.sockets.open())]).await;
     }
 
-    async fn await_none(&self, counts: impl Fn() -> Vec<(&'static str, u64)>) {
-        // The release of a claim that may yet land is repeated until the claim's lease is over.
-        let lease = self.config.options.lease;
-        let patience = |what| if what == STORE_CALLS { lease + WIND_DOWN } else { WIND_DOWN };
+    async fn await_none(&self, mut left: Duration, counts: impl Fn() -> Vec<(&'static str, u64)>) {
         let mut pause = Duration::from_millis(1);
-        while counts().iter().any(|&(what, count)| count > 0 && pause < patience(what)) {
-            tokio::time::sleep(pause).await;
+        while !left.is_zero() && counts().iter().any(|&(_, count)| count > 0) {
+            tokio::time::sleep(pause.min(left)).await;
+            left = left.saturating_sub(pause);
             pause *= 2;
         }
         for (what, count) in counts().into_iter().filter(|&(_, count)| count > 0) {

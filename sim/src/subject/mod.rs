@@ -36,9 +36,6 @@ use crate::profile::Profile;
 /// The operation that every subject puts in its identities.
 pub const OPERATION: &str = "conformance";
 
-/// What [`Subject::holdings`] calls the store calls that are queued or under way.
-pub(crate) const STORE_CALLS: &str = "store calls";
-
 /// The body of a subject's response.
 pub type Body = UnsyncBoxBody<Bytes, BoxError>;
 
@@ -70,6 +67,11 @@ pub trait Subject: Send + Sync + 'static {
 
     /// What it keeps for requests under way, by name. An idle server has none of any.
     fn holdings(&self) -> Vec<(&'static str, u64)>;
+
+    /// Those that are queued or under way, if it knows.
+    fn store_calls(&self) -> u64 {
+        0
+    }
 
     /// Whether its pools are small, and dropping it ends every task and connection. A user's code
     /// may lawfully keep them for as long as its process lives.

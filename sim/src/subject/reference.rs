@@ -14,8 +14,7 @@ use tower_service::Service;
 
 use super::parts::{Parts, install_notifier};
 use super::{
-    Backends, Body, Implementation, OPERATION, STORE_CALLS, Subject, Surroundings, Work, remarks,
-    whole,
+    Backends, Body, Implementation, OPERATION, Subject, Surroundings, Work, remarks, whole,
 };
 use crate::profile::Profile;
 
@@ -137,9 +136,13 @@ impl Subject for Reference {
             ("watched keys", stats.watched_keys),
             ("running attempts", stats.running_attempts),
             ("queued announcements", stats.queued_announcements),
-            (STORE_CALLS, stats.calls_in_flight + stats.queued_calls),
             ("pending endings", stats.pending_endings),
         ]
+    }
+
+    fn store_calls(&self) -> u64 {
+        let stats = self.keys.stats();
+        stats.calls_in_flight + stats.queued_calls
     }
 
     fn cleans_up(&self) -> bool {

@@ -35,10 +35,10 @@ fn check_gaps(case: &Case<'_>, server: ServerId, log: &mut Log) {
     let ends = changes.iter().skip(1).map(|&(at, _)| Some(at)).chain([None]);
     // After the last probe the harness takes the servers apart, and one may go long before another.
     let probes = case.facts.requests.iter().filter(|request| case.is_probe(request));
-    let end = probes.map(|probe| probe.closed.at).max().unwrap_or(case.end.at);
+    let end = probes.map(|probe| probe.sent.at).max().unwrap_or(case.end.at);
     for (&(lost, _), back) in changes.iter().zip(ends).filter(|((_, listeners), _)| *listeners == 0)
     {
-        let gap = span(lost, back.unwrap_or(end));
+        let gap = span(lost, back.unwrap_or(NEVER).min(end));
         let hindrances = [Kind::Deaf, Kind::Mute, Kind::Down, Kind::Paused];
         let free = case.allowed(server).extent(&hindrances, gap).map_or(lost, |last| last.to);
         if gap.to > free + within + case.operation_time(server, free) {

@@ -119,6 +119,8 @@ fn a_server_may_shed_once_a_slow_store_has_all_its_calls() {
     full.breaks(Rule::Survives);
     full.promising("sheds_above = 2").holds();
     full.promising("sheds_above = 3").breaks(Rule::Survives);
+    let piled_up = full.and(&"130 a calls 900 replied;".repeat(3));
+    piled_up.promising("sheds_above = 5").breaks(Rule::Survives);
     full.promising("sheds_above = 2")
         .but("110 a calls 900", "110 a calls 115")
         .breaks(Rule::Survives);

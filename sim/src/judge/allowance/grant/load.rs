@@ -8,6 +8,10 @@ use crate::judge::allowance::{Allowances, Cause, Kind};
 use crate::judge::case::{Load, OPERATION_HOPS, Run, UNCROWDED};
 use crate::judge::time::{NEVER, Span, Spans, Time, Timeline, instant, micros, span};
 
+/// A request's renewal and its ending can both be under way. A server that piles up more calls than
+/// that has made its own overload.
+const CALLS_AT_ONCE: i64 = 2;
+
 impl Grant<'_> {
     pub(super) fn for_overload(&mut self) {
         let allowed = Allowances::new(&self.granted);
@@ -64,10 +68,12 @@ impl Grant<'_> {
         let delays = Spans::new(allowed.spans(Kind::DELAYS, span(0, NEVER)).collect());
         for &delay in delays.meeting(span(0, NEVER)) {
             let gone = traffic.departures.until(delay.from);
-            let is_one_too_many =
-                |&at: &Time| delay.contains(at) && traffic.arrivals.until(at) - gone > limit;
+            let met = |at| traffic.arrivals.until(at) - gone;
+            let is_one_too_many = |&at: &Time| delay.contains(at) && met(at) > limit;
             let first = arrivals.clone().map(|request| request.sent.at).find(is_one_too_many);
-            let first = first.into_iter().chain(self.first_with_calls_open(limit, delay)).min();
+            let full =
+                self.with_calls_open(limit, delay).find(|&at| met(at) * CALLS_AT_ONCE >= limit);
+            let first = first.into_iter().chain(full).min();
             let rest = first.map(|first| span(first, self.at_most_the_end(delay.to)));
             if let Some(rest) = rest
                 && let Some(slow) = allowed.find(&[Kind::Slow, Kind::Paused], rest)
@@ -82,21 +88,19 @@ impl Grant<'_> {
         }
     }
 
-    /// When the store first had `count` of the server's calls at once. That may take fewer requests,
-    /// since a renewal and an ending of one request can both be under way.
-    fn first_with_calls_open(&self, count: i64, delay: Span) -> Option<Time> {
+    /// Each time in `delay` that a call left the store with at least `count` of the server's.
+    fn with_calls_open(&self, count: i64, delay: Span) -> impl Iterator<Item = Time> {
         let calls = &self.facts.traffic[usize::from(self.server)].calls;
         let over = calls.partition_point(|call| call.drained < delay.from);
         let mut ends = BinaryHeap::new();
-        for call in calls[over..].iter().take_while(|call| call.sent.at <= delay.to) {
-            ends.push(Reverse(call.ended.map_or(NEVER, |(ended, _)| ended.at)));
-            while ends.peek().is_some_and(|&Reverse(end)| end <= call.sent.at) {
-                ends.pop();
-            }
-            if delay.contains(call.sent.at) && ends.len() as i64 >= count {
-                return Some(call.sent.at);
-            }
-        }
-        None
+        calls[over..].iter().take_while(move |call| call.sent.at <= delay.to).filter_map(
+            move |call| {
+                ends.push(Reverse(call.ended.map_or(NEVER, |(ended, _)| ended.at)));
+                while ends.peek().is_some_and(|&Reverse(end)| end <= call.sent.at) {
+                    ends.pop();
+                }
+                (delay.contains(call.sent.at) && ends.len() as i64 >= count).then_some(call.sent.at)
+            },
+        )
     }
 }
