@@ -205,9 +205,10 @@ impl Grant<'_> {
         let calls = &self.facts.traffic[usize::from(self.server)].calls;
         let through =
             within(calls, backing_off, |call| call.sent.at).iter().find(|it| it.is_replied());
+        // A demoted Valkey gives its own error, so its calls have failed rather than been refused.
         let was_refused = within(calls, span(used - self.hop, used), |call| call.sent.at)
             .iter()
-            .any(|call| matches!(call.ended, Some((_, Fate::Refused))));
+            .any(|call| matches!(call.ended, Some((_, Fate::Refused | Fate::Failed))));
         let until = through.filter(|_| !was_refused).map_or(backing_off.to, |call| call.sent.at);
         self.allow(Kind::BackOff, Cause::Fault(kind), span(used, until));
     }
