@@ -37,7 +37,7 @@ pub struct LoadLimits {
     #[serde(with = "duration::optional", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub refuses_within: Option<Duration>,
-    /// A server may shed load once more requests than this have met a slow store, or this many calls wait.
+    /// A server may refuse requests at once when more than this many have met a slow store.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sheds_above: Option<u32>,
     /// How long one key's locked or unreadable record may hold up a request with another key.

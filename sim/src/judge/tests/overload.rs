@@ -110,19 +110,18 @@ fn an_overloaded_store_must_do_useful_work_and_the_rest_be_refused_quickly() {
 }
 
 #[test]
-fn a_server_may_shed_once_a_slow_store_has_all_its_calls() {
-    // One request has two calls under way, as when its ending meets its renewal.
-    let full = patient(
-        "0 a starts 1; 2 a calls 4 replied; 100 fault hold-calls 1 900; 110 a calls 900 replied; \
-         120 a calls 900 replied; 200 b sent 1 key=other; 210 b gets 503; 910 a returns 201",
+fn a_run_that_renews_counts_twice_towards_shedding() {
+    let shed = patient(
+        "0 a starts 1; 100 fault lock-table 1 900; 200 b sent 1 key=other; 210 b gets 503; 910 a returns 201",
     );
-    full.breaks(Rule::Survives);
-    full.promising("sheds_above = 2").holds();
-    full.promising("sheds_above = 3").breaks(Rule::Survives);
-    let piled_up = full.and(&"130 a calls 900 replied;".repeat(3));
-    piled_up.promising("sheds_above = 5").breaks(Rule::Survives);
-    full.promising("sheds_above = 2")
-        .but("110 a calls 900", "110 a calls 115")
+    shed.promising("sheds_above = 1").holds();
+    shed.promising("sheds_above = 2").breaks(Rule::Survives);
+    let renewing = shed.behaving("renews = true");
+    renewing.promising("sheds_above = 2").holds();
+    renewing.promising("sheds_above = 3").breaks(Rule::Survives);
+    renewing
+        .promising("sheds_above = 2")
+        .but("910 a returns", "20 a returns")
         .breaks(Rule::Survives);
 }
 

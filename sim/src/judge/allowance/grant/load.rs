@@ -1,16 +1,9 @@
 //! What is allowed when the harness gives a server more work than it, or its store, can do.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-
 use super::Grant;
 use crate::judge::allowance::{Allowances, Cause, Kind};
 use crate::judge::case::{Load, OPERATION_HOPS, Run, UNCROWDED};
-use crate::judge::time::{NEVER, Span, Spans, Time, Timeline, instant, micros, span};
-
-/// A request's renewal and its ending can both be under way. A server that piles up more calls than
-/// that has made its own overload.
-const CALLS_AT_ONCE: i64 = 2;
+use crate::judge::time::{NEVER, Spans, Time, Timeline, instant, micros, span, within};
 
 impl Grant<'_> {
     pub(super) fn for_overload(&mut self) {
@@ -62,18 +55,20 @@ impl Grant<'_> {
 
     /// A server that sheds load refuses a request without waiting for its own patience to run out.
     fn for_shedding(&mut self, limit: i64, allowed: &Allowances) {
-        let traffic = &self.facts.traffic[usize::from(self.server)];
-        let server = self.server;
-        let arrivals = self.facts.requests.iter().filter(|request| request.server == server);
+        let (facts, server) = (self.facts, self.server);
+        let traffic = &facts.traffic[usize::from(server)];
+        let (starts, ends) = self.renewing_runs();
+        let until = |times: &[Time], at| times.partition_point(|&time| time <= at) as i64;
         let delays = Spans::new(allowed.spans(Kind::DELAYS, span(0, NEVER)).collect());
         for &delay in delays.meeting(span(0, NEVER)) {
-            let gone = traffic.departures.until(delay.from);
-            let met = |at| traffic.arrivals.until(at) - gone;
-            let is_one_too_many = |&at: &Time| delay.contains(at) && met(at) > limit;
-            let first = arrivals.clone().map(|request| request.sent.at).find(is_one_too_many);
-            let full =
-                self.with_calls_open(limit, delay).find(|&at| met(at) * CALLS_AT_ONCE >= limit);
-            let first = first.into_iter().chain(full).min();
+            // A run that renews its lease can have two calls under way, so it counts twice.
+            let gone = traffic.departures.until(delay.from) + until(&ends, delay.from);
+            let is_one_too_many =
+                |&at: &Time| traffic.arrivals.until(at) + until(&starts, at) - gone > limit;
+            let requests = within(&facts.requests, delay, |request| request.sent.at).iter();
+            let arrivals = requests.filter(|it| it.server == server).map(|it| it.sent.at);
+            let started = within(&starts, delay, |&at| at).iter().copied();
+            let first = arrivals.chain(started).filter(is_one_too_many).min();
             let rest = first.map(|first| span(first, self.at_most_the_end(delay.to)));
             if let Some(rest) = rest
                 && let Some(slow) = allowed.find(&[Kind::Slow, Kind::Paused], rest)
@@ -88,19 +83,16 @@ impl Grant<'_> {
         }
     }
 
-    /// Each time in `delay` that a call left the store with at least `count` of the server's.
-    fn with_calls_open(&self, count: i64, delay: Span) -> impl Iterator<Item = Time> {
-        let calls = &self.facts.traffic[usize::from(self.server)].calls;
-        let over = calls.partition_point(|call| call.drained < delay.from);
-        let mut ends = BinaryHeap::new();
-        calls[over..].iter().take_while(move |call| call.sent.at <= delay.to).filter_map(
-            move |call| {
-                ends.push(Reverse(call.ended.map_or(NEVER, |(ended, _)| ended.at)));
-                while ends.peek().is_some_and(|&Reverse(end)| end <= call.sent.at) {
-                    ends.pop();
-                }
-                (delay.contains(call.sent.at) && ends.len() as i64 >= count).then_some(call.sent.at)
-            },
-        )
+    /// When the server's runs started, and when they were over, each in order, if it renews leases.
+    fn renewing_runs(&self) -> (Vec<Time>, Vec<Time>) {
+        let (facts, renews) = (self.facts, self.setup.server(self.server).behaviour.renews);
+        let is_one = |run: &&Run<'_>| renews && facts.requests[run.request].server == self.server;
+        let life = |run: &Run<'_>| {
+            let ended = run.ended.or(run.abandoned).unwrap_or(facts.end);
+            (run.started.at, ended.max(facts.requests[run.request].closed).at)
+        };
+        let (starts, mut ends): (_, Vec<_>) = facts.runs.iter().filter(is_one).map(life).unzip();
+        ends.sort_unstable();
+        (starts, ends)
     }
 }
